@@ -1,0 +1,39 @@
+"""Fit, select and stop, as pure functions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from buss_workflows.schemes.records import GenerationSummary, Pick, Selection, Verdict, estimated_cost
+from buss_workflows.schemes.settings import DEFAULT_SCHEME, SCHEMES, SelectionSettings, StopSettings
+from buss_workflows.schemes.stopping import (
+    decide,
+    next_batch_size,
+    obstacle_to_convergence,
+    prospective_error,
+)
+
+if TYPE_CHECKING:
+    from buss_workflows.schemes.cutoffs import choose_cutoffs
+    from buss_workflows.schemes.fitting import fit, fit_generation
+    from buss_workflows.schemes.selection import first_batch, propose, select
+
+# Loaded on first use, so that reading a campaign's settings does not load numba.
+_HOMES = {
+    "choose_cutoffs": "cutoffs",
+    "fit": "fitting",
+    "fit_generation": "fitting",
+    "first_batch": "selection",
+    "propose": "selection",
+    "select": "selection",
+}
+__all__ = [
+    "DEFAULT_SCHEME", "SCHEMES", "GenerationSummary", "Pick", "Selection", "SelectionSettings", "StopSettings",
+    "Verdict", "choose_cutoffs", "decide", "estimated_cost", "first_batch", "fit", "fit_generation",
+    "next_batch_size", "obstacle_to_convergence", "propose", "prospective_error", "select",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
