@@ -1,0 +1,86 @@
+"""Relaxation of positions and cell with an ASE calculator."""
+
+import contextlib
+import itertools
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import CalculatorSetupError, PropertyNotImplementedError
+
+from buss_workflows.errors import BussError, RelaxError, SetupError
+from buss_workflows.relax.engines import make_calculator
+from buss_workflows.relax.result import KBAR, Relaxation, largest_force, residual_reason, without_vacancies
+from buss_workflows.relax.settings import RelaxSettings
+
+
+def _preconditioned_fire(atoms: Atoms) -> Iterator[None]:
+    from ase.optimize.precon import Exp, PreconFIRE
+
+    # Fixed scales: ASE would otherwise estimate them from extra force calls.
+    precon = Exp(A=3, mu=1.0, mu_c=1.0, solver="direct")
+    optimizer = PreconFIRE(atoms, precon=precon, variable_cell=True, use_armijo=False, logfile=None)
+    while True:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            optimizer.step()
+        yield
+
+
+def _descend(atoms: Atoms, settings: RelaxSettings, log: TextIO) -> Relaxation:
+    from buss_workflows.relax.bfgs import spring_bfgs
+
+    moves = _preconditioned_fire(atoms) if settings.optimizer == "fire" else spring_bfgs(atoms)
+    print("step     energy/eV  force/(eV/Å)  stress/kbar", file=log)
+    for step in itertools.count():
+        force, stress = largest_force(atoms.get_forces()), float(np.abs(atoms.get_stress()).max())
+        energy = float(atoms.get_potential_energy())
+        print(f"{step:4d} {energy:13.6f} {force:13.4f} {stress / KBAR:12.3f}", file=log, flush=True)
+        if not np.isfinite([energy, force, stress]).all():
+            raise RelaxError(f"{settings.engine} gave an energy, force or stress that is not finite.")
+        reason = residual_reason(force, stress, settings.fmax, settings.smax)
+        if not reason or step == settings.max_steps:
+            break
+        next(moves)
+    reason = reason and f"{reason} after {step} steps"
+    return Relaxation(without_vacancies(atoms), energy, force, stress, not reason, reason, step + 1)
+
+
+def relax_with_ase(atoms: Atoms, settings: RelaxSettings, folder: str | Path | None = None) -> Relaxation:
+    """Relax a copy of `atoms`, without its vacancies. The same input gives the same result.
+
+    With a `folder`, the calculator runs there and the steps are logged to `relax.log`.
+    """
+    atoms = without_vacancies(atoms)
+    if not len(atoms):
+        return Relaxation(atoms, 0.0, 0.0, 0.0, True)
+    symbols = atoms.get_chemical_symbols()
+    if settings.magmoms:
+        atoms.set_initial_magnetic_moments([settings.magmoms.get(symbol, 0.0) for symbol in symbols])
+    if settings.rattle:
+        noise = settings.rattle * np.random.default_rng(0).normal(size=(len(atoms) + 3, 3))
+        atoms.positions += noise[3:]
+        atoms.set_cell(atoms.cell @ (np.eye(3) + (noise[:3] + noise[:3].T) / 6), scale_atoms=True)
+    with contextlib.ExitStack() as stack:
+        if folder is not None:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            stack.enter_context(contextlib.chdir(folder))
+        log = stack.enter_context(open(os.devnull if folder is None else "relax.log", "w", encoding="utf-8"))
+        atoms.calc = make_calculator(settings, symbols)
+        try:
+            return _descend(atoms, settings, log)
+        except BussError:
+            raise
+        except PropertyNotImplementedError as error:
+            raise SetupError(
+                f"relax.engine: {settings.engine} must give energy, forces and stress ({error}); "
+                "choose a mode or a calculator that does."
+            ) from error
+        except (CalculatorSetupError, ImportError, FileNotFoundError, PermissionError) as error:
+            raise SetupError(f"relax.engine: {settings.engine} is not set up here: {error}") from error
+        except Exception as error:
+            raise RelaxError(f"{settings.engine} failed with {type(error).__name__}: {error}") from error
