@@ -1,0 +1,15 @@
+"""Imports of the libraries that only an extra installs."""
+
+from importlib import import_module
+from typing import Any
+
+from buss_workflows.errors import SetupError
+
+
+def require(module: str, extra: str = "shift") -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"{error.name} is not installed. Install it with: pip install 'buss_workflows[{extra}]'"
+        ) from None
