@@ -1,0 +1,7 @@
+"""The parent lattice, its supercells and compositions, enumeration, and mapping of relaxed cells."""
+
+from buss_workflows.lattice.domain import Domain
+from buss_workflows.lattice.parent import Lattice, Sublattice
+from buss_workflows.lattice.supercell import Configuration, Supercell
+
+__all__ = ["Configuration", "Domain", "Lattice", "Sublattice", "Supercell"]

@@ -1,0 +1,140 @@
+"""The cluster space: the correlation functions in which an energy is expanded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from buss_workflows.clusters.counting import ClusterCounter
+from buss_workflows.clusters.orbits import Orbit, TooManyClusters, find_orbits
+from buss_workflows.errors import InputError
+from buss_workflows.lattice import Configuration, Lattice
+
+MAX_ORDER = 12
+DEFAULT_FUNCTIONS = 80
+# Cutoffs to try, longest first, in spacings of the sites that can change.
+LADDER = (
+    (3.05, 2.05, 1.45),
+    (2.7, 1.75, 1.2),
+    (2.3, 1.45, 1.2),
+    (2.1, 1.45, 1.05),
+    (2.1, 1.2),
+    (1.75, 1.2),
+    (1.75,),
+)
+
+
+def default_cutoffs(lattice: Lattice) -> list[float]:
+    """The longest cutoffs of a fixed ladder that give at most 80 functions, or else its shortest."""
+    spacing = (2**0.5 * lattice.primitive.cell.volume / np.sum(lattice.n_species > 1)) ** (1 / 3)
+    for rung in LADDER:
+        cutoffs = [round(float(factor * spacing), 1) for factor in rung]
+        try:
+            find_orbits(lattice, cutoffs, DEFAULT_FUNCTIONS)
+            break
+        except TooManyClusters:
+            continue
+    return cutoffs
+
+
+class ClusterSpace:
+    """The constant, the points, and the clusters whose longest edge is within `cutoffs` (pairs, triplets, ...)."""
+
+    def __init__(self, lattice: Lattice, cutoffs: Sequence[float] | None = None) -> None:
+        cutoffs = default_cutoffs(lattice) if cutoffs is None else _checked(cutoffs)
+        self._build(lattice, cutoffs, find_orbits(lattice, cutoffs))
+
+    def _build(self, lattice: Lattice, cutoffs: Sequence[float], orbits: list[Orbit]) -> None:
+        self.lattice, self.cutoffs = lattice, list(cutoffs)
+        self.counter = ClusterCounter(lattice, orbits)
+        # The counter also holds subclusters that a shorter cutoff of lower order leaves out.
+        shown = [o.order == 1 or o.diameter <= cutoffs[o.order - 2] + 1e-5 for o in orbits]
+        self.orbits = [orbit for orbit, show in zip(orbits, shown, strict=True) if show]
+        self._rows = np.repeat([True, *shown], np.diff(self.counter.starts, prepend=0))
+        sizes = [1, *(len(orbit.decorations) for orbit in self.orbits)]
+        self.orbit_index = np.repeat(np.arange(-1, len(self.orbits)), sizes)  # -1 for the constant
+        self.orders = np.repeat([0, *(orbit.order for orbit in self.orbits)], sizes)
+        self.diameters = np.repeat([0.0, *(orbit.diameter for orbit in self.orbits)], sizes)
+        self.radii = np.repeat([0.0, *(orbit.radius for orbit in self.orbits)], sizes)
+        self.multiplicities = np.where(self.orders, self.counter.terms[self._rows] / len(lattice), 1.0)
+
+    def __len__(self) -> int:
+        return len(self.orders)
+
+    def __repr__(self) -> str:
+        return f"ClusterSpace({self.lattice!r}, cutoffs={self.cutoffs}, {len(self)} functions)"
+
+    @cached_property
+    def from_counts(self) -> np.ndarray:
+        """The matrix (functions, counts) from cluster counts per primitive cell to features."""
+        return self.counter.correlations()[self._rows]
+
+    def features(self, structure: Atoms | Configuration) -> np.ndarray:
+        """The correlation functions, the constant first."""
+        configuration = self.lattice.locate(structure)
+        counts = self.counter.count(configuration.supercell, configuration.occupation[None])[0]
+        return self.from_counts @ (counts / counts[0])
+
+    def feature_matrix(self, structures: Iterable[Atoms | Configuration]) -> np.ndarray:
+        return np.array([self.features(structure) for structure in structures]).reshape(-1, len(self))
+
+    def describe(self) -> list[dict[str, Any]]:
+        """One row per function: its cluster, and which site function sits on each of the cluster's sites."""
+        names = {
+            site: sublattice.name for sublattice in self.lattice.sublattices for site in sublattice.sites
+        }
+        details = [("", "", "")] + [
+            (
+                " ".join(names[basis] for basis in orbit.clusters[0, :, 3]),
+                " ".join(map(str, decoration)),
+                "; ".join(" ".join(f"{x:.4f}" for x in position) for position in orbit.positions),
+            )
+            for orbit in self.orbits
+            for decoration in orbit.decorations
+        ]
+        return [
+            {
+                "function": index,
+                "orbit": int(self.orbit_index[index]),
+                "order": int(self.orders[index]),
+                "diameter": round(float(self.diameters[index]), 4),
+                "multiplicity": float(self.multiplicities[index]),
+                "sublattices": sublattices,
+                "site_functions": decoration,
+                "positions": positions,
+            }
+            for index, (sublattices, decoration, positions) in enumerate(details)
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The clusters are stored too, so that a file's coefficients never depend on how they are found."""
+        return {
+            "lattice": self.lattice.to_dict(),
+            "cutoffs": self.cutoffs,
+            "basis": "trigonometric",
+            "clusters": [orbit.clusters[0].tolist() for orbit in self.counter.orbits],
+        }
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> ClusterSpace:
+        lattice = Lattice.from_dict(record["lattice"])
+        space = cls.__new__(cls)
+        orbits = [Orbit.of(lattice, np.array(cluster, np.int64)) for cluster in record["clusters"]]
+        space._build(lattice, _checked(record["cutoffs"]), orbits)
+        return space
+
+
+def _checked(cutoffs: Sequence[float]) -> list[float]:
+    try:
+        lengths = np.array(cutoffs, float)
+    except (TypeError, ValueError):
+        lengths = np.array(np.nan)
+    if lengths.ndim != 1 or not np.all((lengths >= 0) & np.isfinite(lengths)) or len(lengths) >= MAX_ORDER:
+        raise InputError(
+            f"cutoffs: {cutoffs!r} is not a list of up to {MAX_ORDER - 1} lengths in Å, such as [8.0, 5.5, 4.0]."
+        )
+    return lengths.tolist()

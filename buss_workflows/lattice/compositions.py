@@ -1,0 +1,111 @@
+"""Which compositions are allowed: ranges on each sublattice, and linear constraints across them."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from buss_workflows.errors import InputError
+from buss_workflows.lattice.parent import Lattice, element
+
+MAX_LISTED = 50_000  # compositions of one cell size; past this, a fixed sample stands for them
+SLACK = 1e-6
+_TERM = re.compile(r"\s*([+-]?)\s*(\d+\.?\d*|\.\d+)?\s*\*?\s*(?:([A-Za-z]+)(?:\[([^\]]+)\])?)?\s*")
+
+Ranges = Mapping[str, Mapping[str, tuple[float, float]]]
+
+
+class CompositionRules:
+    """`ranges[sublattice name][species]` is a pair of site fractions. A constraint reads like "Al = N"."""
+
+    def __init__(self, lattice: Lattice, ranges: Ranges, constraints: Sequence[str]) -> None:
+        self.lattice = lattice
+        self.sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
+        fractions = np.array([ranges.get(sub.name, {}).get(s, (0, 1)) for sub, s in lattice.columns], float)
+        self.low, self.high = fractions.T * self.sites  # atoms per primitive cell
+        # Each row keeps weights @ counts + constant * n_cells <= 0.
+        rows = [row for text in constraints for row in _inequalities(lattice, text)]
+        table = np.array(rows, float).reshape(-1, len(lattice.columns) + 1)
+        self.weights, self.constant = table[:, :-1], table[:, -1]
+
+    def allows(self, counts: np.ndarray, n_cells: int) -> np.ndarray:
+        """For one composition or for rows of them."""
+        inside = (counts >= self.low * n_cells - SLACK) & (counts <= self.high * n_cells + SLACK)
+        balanced = counts @ self.weights.T + self.constant * n_cells <= SLACK
+        vacant = counts @ np.array([species == "X" for _, species in self.lattice.columns])
+        return inside.all(axis=-1) & balanced.all(axis=-1) & (vacant < n_cells * len(self.lattice))
+
+    def compositions(self, n_cells: int) -> np.ndarray:
+        """The allowed counts (compositions, columns), built column by column."""
+        low = np.ceil(self.low * n_cells - SLACK).astype(int)
+        high = np.floor(self.high * n_cells + SLACK).astype(int)
+        stops = np.cumsum([len(sublattice.species) for sublattice in self.lattice.sublattices])
+        spans = list(zip([0, *stops[:-1]], stops, strict=True))
+        rng = np.random.default_rng(n_cells)
+        counts = np.zeros((1, 0), int)
+        for index, (start, stop) in enumerate(spans):
+            later = self.constant + sum(
+                self.sites[a] * self.weights[:, a:b].min(axis=1) for a, b in spans[index + 1 :]
+            )
+            for column in range(start, stop):
+                free = self.sites[start] * n_cells - counts[:, start:].sum(axis=1)
+                least = np.maximum(low[column], free - high[column + 1 : stop].sum())
+                choices = np.maximum(
+                    np.minimum(high[column], free - low[column + 1 : stop].sum()) - least + 1, 0
+                )
+                ends = np.cumsum(choices)
+                total = int(choices.sum())
+                picks = (
+                    np.arange(total)
+                    if total <= 8 * MAX_LISTED
+                    else np.unique(rng.integers(total, size=8 * MAX_LISTED))
+                )
+                rows = np.searchsorted(ends, picks, side="right")
+                values = least[rows] + picks - (ends - choices)[rows]
+                counts = np.column_stack([counts[rows], values])
+                # Drop rows that break a constraint even if the remaining sites help all they can.
+                rest = self.weights[:, min(column + 1, stop - 1) : stop].min(axis=1)
+                best = counts @ self.weights[:, : column + 1].T + np.outer(free[rows] - values, rest)
+                counts = counts[(best + later * n_cells <= SLACK).all(axis=1)]
+                if len(counts) > MAX_LISTED:
+                    counts = counts[np.sort(rng.choice(len(counts), MAX_LISTED, replace=False))]
+        return counts[self.allows(counts, n_cells)]
+
+
+def _inequalities(lattice: Lattice, text: str) -> list[np.ndarray]:
+    place = f"constraints: {text!r}"
+    parts = re.split(r"(<=|>=|==?)", str(text).replace("≤", "<=").replace("≥", ">=").replace("−", "-"))
+    if len(parts) != 3:
+        raise InputError(f"{place} needs exactly one of =, <= and >=, as in 'Li + 2*Mn = 2*O'.")
+    row = _weights(lattice, parts[0], place) - _weights(lattice, parts[2], place)
+    return {"<=": [row], ">=": [-row]}.get(parts[1], [row, -row])
+
+
+def _weights(lattice: Lattice, side: str, place: str) -> np.ndarray:
+    """One weight per column, then the fixed sites' sum per primitive cell."""
+    row, position = np.zeros(len(lattice.columns) + 1), 0
+    while position < len(side) or not position:
+        term = _TERM.match(side, position)
+        assert term  # every part of the pattern is optional
+        sign, factor, name, where = term.groups()
+        if not (factor or name) or (position and not sign):
+            raise InputError(
+                f"{place} cannot be read at {side[position:].strip()!r}. Write a sum such as 'Li + 2*Mn'."
+            )
+        position = term.end()
+        if not name:
+            if float(factor):
+                raise InputError(
+                    f"{place} has the bare number {factor}, but cells differ in size. Relate species, as in 'Al = 0.5*Si'."
+                )
+            continue
+        symbol = element(name, place)
+        found = [s == symbol and where in (None, sublattice.name) for sublattice, s in lattice.columns]
+        atoms = np.array([*found, 0 if where else lattice.sites.count((symbol,))], float)
+        if not atoms.any():
+            known = ", ".join(f"{sub.name} ({', '.join(sub.species)})" for sub in lattice.sublattices)
+            raise InputError(
+                f"{place} names {term.group().strip(' +-')}, which the lattice lacks. Its sublattices are {known}."
+            )
+        row += float(sign + (factor or "1")) * atoms
+    return row

@@ -1,0 +1,139 @@
+"""Integer arithmetic of supercells, through the Hermite normal form [[a, b, c], [0, d, e], [0, 0, f]].
+
+The primitive cells of a supercell are the offsets (x, y, z) in the box a × d × f, z fastest.
+Site `cell * len(lattice) + basis` is primitive atom `basis` of that cell.
+"""
+
+import numpy as np
+
+from buss_workflows.compiled import kernel
+
+
+@kernel
+def hermite_form(vectors: np.ndarray) -> np.ndarray:
+    """The Hermite normal form of the lattice that three or more integer rows span."""
+    rows = vectors.copy()
+    for column in range(3):
+        for other in range(column + 1, len(rows)):
+            while rows[other, column]:
+                quotient = rows[column, column] // rows[other, column]
+                for k in range(3):
+                    rows[column, k], rows[other, k] = (
+                        rows[other, k],
+                        rows[column, k] - quotient * rows[other, k],
+                    )
+        if rows[column, column] < 0:
+            for k in range(3):
+                rows[column, k] = -rows[column, k]
+        for other in range(column):
+            quotient = rows[other, column] // rows[column, column]
+            for k in range(3):
+                rows[other, k] -= quotient * rows[column, k]
+    return rows[:3].copy()
+
+
+@kernel
+def cell_index(form: np.ndarray, x: int, y: int, z: int) -> int:
+    """The number of the primitive cell at any offset."""
+    a, d, f = form[0, 0], form[1, 1], form[2, 2]
+    if not 0 <= x < a:
+        wraps = x // a
+        x, y, z = x - wraps * a, y - wraps * form[0, 1], z - wraps * form[0, 2]
+    if not 0 <= y < d:
+        wraps = y // d
+        y, z = y - wraps * d, z - wraps * form[1, 2]
+    if not 0 <= z < f:
+        z %= f
+    return (x * d + y) * f + z
+
+
+@kernel
+def cell_offset(form: np.ndarray, cell: int) -> tuple[int, int, int]:
+    row = cell // form[2, 2]
+    return row // form[1, 1], row % form[1, 1], cell % form[2, 2]
+
+
+@kernel
+def cell_indices(form: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    indices = np.empty(len(offsets), np.int64)
+    for i in range(len(offsets)):
+        indices[i] = cell_index(form, offsets[i, 0], offsets[i, 1], offsets[i, 2])
+    return indices
+
+
+@kernel
+def rotated_form(form: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    rows = np.empty((3, 3), np.int64)
+    for i in range(3):
+        for j in range(3):
+            rows[i, j] = (
+                form[i, 0] * rotation[j, 0] + form[i, 1] * rotation[j, 1] + form[i, 2] * rotation[j, 2]
+            )
+    return hermite_form(rows)
+
+
+@kernel
+def compare_forms(first: np.ndarray, second: np.ndarray) -> int:
+    """Negative, zero or positive, as `first` sorts before, with or after `second`."""
+    for i in range(3):
+        for j in range(3):
+            if first[i, j] != second[i, j]:
+                return first[i, j] - second[i, j]
+    return 0
+
+
+@kernel
+def sort_first(forms: np.ndarray, rotations: np.ndarray) -> np.ndarray:
+    """Which forms sort first among their own rotated images."""
+    first = np.empty(len(forms), np.bool_)
+    for k in range(len(forms)):
+        first[k] = True
+        for r in range(len(rotations)):
+            if compare_forms(rotated_form(forms[k], rotations[r]), forms[k]) < 0:
+                first[k] = False
+                break
+    return first
+
+
+def distinct_forms(n_cells: int, rotations: np.ndarray) -> np.ndarray:
+    """One form for each symmetry-distinct supercell of `n_cells` primitive cells, (forms, 3, 3)."""
+    blocks = []
+    for a, d in ((a, d) for a in range(1, n_cells + 1) for d in range(1, n_cells // a + 1)):
+        f, rest = divmod(n_cells, a * d)
+        if not rest:
+            forms = np.zeros((d * f * f, 3, 3), np.int64)
+            forms[:] = np.diag([a, d, f])
+            forms[:, [0, 0, 1], [1, 2, 2]] = np.indices((d, f, f)).reshape(3, -1).T
+            blocks.append(forms[sort_first(forms, rotations)])
+    return np.concatenate(blocks)
+
+
+def compact_matrices(matrices: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    """The same supercells (n, 3, 3) with their shortest vectors, shortest first and right-handed."""
+    rows = np.array(matrices, np.int64)
+    _shorten(rows, np.round(cell @ cell.T, 8))
+    order = np.argsort(np.linalg.norm(rows @ cell, axis=2).round(6), axis=1, kind="stable")
+    rows = np.take_along_axis(rows, order[:, :, None], axis=1)
+    rows[np.linalg.det(rows @ cell) < 0] *= -1
+    return rows
+
+
+@kernel
+def _shorten(matrices: np.ndarray, metric: np.ndarray) -> None:
+    trial = np.empty(3, np.int64)
+    for rows in matrices:
+        shortened = True
+        while shortened:
+            shortened = False
+            for move in range(27):
+                i, p, q = move // 9, move // 3 % 3 - 1, move % 3 - 1
+                for k in range(3):
+                    trial[k] = rows[i, k] + p * rows[i - 1, k] + q * rows[i - 2, k]
+                change = 0.0
+                for k in range(3):
+                    for m in range(3):
+                        change += metric[k, m] * (trial[k] * trial[m] - rows[i, k] * rows[i, m])
+                if change < -1e-5:
+                    shortened = True
+                    for k in range(3):
+                        rows[i, k] = trial[k]

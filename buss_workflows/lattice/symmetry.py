@@ -1,0 +1,56 @@
+"""The primitive cell and space group of a parent crystal, from spglib."""
+
+import warnings
+
+import numpy as np
+import spglib
+
+from buss_workflows.errors import InputError
+from buss_workflows.lattice.hermite import compact_matrices, hermite_form
+
+
+def operations(
+    cell: np.ndarray, fractions: np.ndarray, kinds: np.ndarray, symprec: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rotations and translations of fractional coordinates that keep each site's kind."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # spglib is moving from None to exceptions
+        try:
+            found = spglib.get_symmetry((cell, fractions, kinds), symprec=symprec)
+        except spglib.SpglibError:
+            found = None
+    if found is None:
+        raise InputError("structure: its symmetry cannot be found. Do two atoms share a site?")
+    return np.ascontiguousarray(found["rotations"], np.int64), np.array(found["translations"])
+
+
+def primitive_cell(
+    cell: np.ndarray, fractions: np.ndarray, kinds: np.ndarray, symprec: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The primitive cell in the same Cartesian frame, and the atoms that stay in it."""
+    rotations, translations = operations(cell, fractions, kinds, symprec)
+    shifts = translations[(rotations == np.eye(3)).all(axis=(1, 2))]
+    n = len(shifts)
+    if n == 1:
+        return cell, np.arange(len(kinds))
+    form = hermite_form(np.rint(n * np.vstack([np.eye(3), shifts])).astype(np.int64))
+    smaller = compact_matrices(form[None], cell / n)[0] @ cell / n
+    inside = fractions @ cell @ np.linalg.inv(smaller)
+    kept: list[int] = []
+    for atom in range(len(kinds)):
+        gaps = inside[kept] - inside[atom]
+        if not (np.linalg.norm((gaps - gaps.round()) @ smaller, axis=1) < 4 * symprec).any():
+            kept.append(atom)
+    return smaller, np.array(kept)
+
+
+def basis_images(
+    cell: np.ndarray, fractions: np.ndarray, rotations: np.ndarray, translations: np.ndarray
+) -> np.ndarray:
+    """Where each operation takes each primitive atom, as (x, y, z, basis): (operations, basis, 4)."""
+    images = np.empty((len(rotations), len(fractions), 4), np.int64)
+    for image, rotation, translation in zip(images, rotations, translations, strict=True):
+        gaps = (fractions @ rotation.T + translation)[:, None] - fractions
+        image[:, 3] = np.linalg.norm((gaps - gaps.round()) @ cell, axis=2).argmin(axis=1)
+        image[:, :3] = gaps[np.arange(len(fractions)), image[:, 3]].round()
+    return images
