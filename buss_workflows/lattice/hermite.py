@@ -4,6 +4,8 @@ The primitive cells of a supercell are the offsets (x, y, z) in the box a Ã— d Ã
 Site `cell * len(lattice) + basis` is primitive atom `basis` of that cell.
 """
 
+from itertools import product
+
 import numpy as np
 
 from buss_workflows.compiled import kernel
@@ -98,7 +100,7 @@ def sort_first(forms: np.ndarray, rotations: np.ndarray) -> np.ndarray:
 def distinct_forms(n_cells: int, rotations: np.ndarray) -> np.ndarray:
     """One form for each symmetry-distinct supercell of `n_cells` primitive cells, (forms, 3, 3)."""
     blocks = []
-    for a, d in ((a, d) for a in range(1, n_cells + 1) for d in range(1, n_cells // a + 1)):
+    for a, d in product([k for k in range(1, n_cells + 1) if n_cells % k == 0], repeat=2):
         f, rest = divmod(n_cells, a * d)
         if not rest:
             forms = np.zeros((d * f * f, 3, 3), np.int64)

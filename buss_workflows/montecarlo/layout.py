@@ -1,0 +1,89 @@
+"""Laying one supercell out in memory for the kernel.
+
+The species of the sites that can change are kept in a grid of 2 × 2 × 2 copies of the supercell. A neighbour
+then lies at a fixed distance in memory from any site of the first copy, and no site needs a neighbour list.
+A chain's site `cell * centres + centre` is such a site; a slot is a place in the list that moves draw from.
+"""
+
+import numpy as np
+
+from buss_workflows.lattice import Supercell
+from buss_workflows.montecarlo.kernels import Tables
+from buss_workflows.montecarlo.masks import Masks
+
+
+def grid_images(supercell: Supercell, n_centres: int) -> np.ndarray:
+    """The 8 places of each site in the grid, (sites, 8). The first is in the first copy, the second one up along z."""
+    doubled = 2 * supercell.form.diagonal()
+    offsets = supercell.offsets
+    images = np.empty((supercell.n_cells, n_centres, 8), np.uint32)
+    for copy, corner in enumerate(np.ndindex(2, 2, 2)):
+        points = offsets + corner * supercell.form.diagonal()
+        cells = supercell.site_index(points, 0) // len(supercell.lattice)
+        images[cells, :, copy] = np.ravel_multi_index(points.T, doubled)[:, None] * n_centres + np.arange(
+            n_centres
+        )
+    return images.reshape(-1, 8)
+
+
+def tables_for(masks: Masks, supercell: Supercell, weights: np.ndarray) -> Tables:
+    """`weights` is the energy of one of each cluster count."""
+    shape, n_centres = supercell.form.diagonal(), len(masks.centres)
+    offsets, basis = masks.entry_site[:, :3], masks.entry_site[:, 3]
+    cells = supercell.site_index(offsets, 0) // len(supercell.lattice)
+    owner = np.searchsorted(masks.centre_blocks, masks.entry_block, side="right") - 1
+    centre = np.searchsorted(masks.centres, basis)
+    steps = np.ravel_multi_index(np.unravel_index(cells, shape), 2 * shape) * n_centres + centre - owner
+    # In a small cell a site is its own neighbour. Its images change one after another, in the order of
+    # their offsets, so the earlier ones read the new species from the second copy. The sum is exact.
+    steps[(steps == 0) & (offsets @ [1 << 32, 1 << 16, 1] < 0)] = shape[2] * n_centres
+
+    # Neighbours that wrap onto one site share one mask.
+    order = np.lexsort([steps, masks.entry_block])
+    blocks, steps = masks.entry_block[order], steps[order]
+    firsts = np.flatnonzero(np.diff(blocks, prepend=-1) | np.diff(steps, prepend=0))
+    keep = np.bitwise_and.reduceat(masks.keep[order], firsts) if len(firsts) else masks.keep
+    return Tables(
+        centre_blocks=masks.centre_blocks,
+        centre_groups=masks.centre_groups,
+        block_entries=np.searchsorted(blocks[firsts], np.arange(len(masks.full) + 1)).astype(np.uint64),
+        steps=steps[firsts].astype(np.int32),
+        full=_aligned(masks.full),
+        keep=_aligned(keep),
+        weights=_aligned(np.where(masks.lane_targets, weights[masks.lane_targets], 0.0)),
+        group_end=masks.group_end,
+        group_targets=masks.group_targets,
+    )
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def slots_for(
+    species: np.ndarray, sublattices: list[np.ndarray], open_species: list[int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The site in each slot, each slot's run, and the runs, as `Chain` describes them.
+
+    `open_species` is the number of species of each sublattice whose composition is free, and 0 for the others.
+    """
+    slots: list[np.ndarray] = []
+    runs, start = [], 0
+    for sites, n_open in zip(sublattices, open_species, strict=True):
+        parts = [sites] if n_open else [sites[species[sites] == s] for s in np.unique(species[sites])]
+        if n_open or len(parts) > 1:
+            first = start
+            for part in parts:
+                runs.append((start, len(part), first, len(sites) - len(part), n_open))
+                start += len(part)
+            slots += parts
+    return (
+        np.concatenate([np.empty(0, int), *slots]).astype(np.uint32),
+        np.repeat(np.arange(len(runs), dtype=np.uint16), [len(part) for part in slots]),
+        np.array(runs, np.uint64).reshape(-1, 5),
+    )
