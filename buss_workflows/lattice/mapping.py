@@ -1,0 +1,238 @@
+"""Put a relaxed structure on the sites of a parent lattice, or refuse and say why.
+
+Every supercell and origin that could explain the structure gets a distortion: the root-mean-square change of
+a bond, relative to its length, that its strain and displacements imply. The least distorted is accepted only
+if it is within the tolerances and no other configuration comes close. Tolerances never pick the winner, so
+a structure that has left its sites cannot pass as some other configuration.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from ase import Atoms
+
+from buss_workflows.errors import InputError, MappingError
+from buss_workflows.lattice import mapping_search as search
+from buss_workflows.lattice.mapping_bonds import SMOOTH, keeps_its_bonds, smooth_drift
+from buss_workflows.lattice.mapping_target import Target, target_of
+from buss_workflows.lattice.supercell import Configuration
+
+if TYPE_CHECKING:
+    from buss_workflows.lattice import Lattice
+
+MAX_STRAIN = 0.2
+MAX_DISPLACEMENT = 0.5
+MAX_ATOMS = 5000
+_FIRST_BOUND, _LAST_BOUND = 0.09, 0.25  # distortions searched; the first settles most structures
+_HALFWAY = 0.12  # past this distortion, a tie means another crystal: bcc and hcp lie midway between two fcc
+_SEVERE = 0.22  # past this one, any structure must show that it has kept the lattice's bonds
+_REFLECTIONS = 120
+_ANCHORS = 3
+
+
+@dataclass(frozen=True)
+class Mapping:
+    """`strain` is the largest principal strain at constant volume, `displacement` the largest move in Å.
+
+    Moves are measured in the ideal cell, with the centre of the atoms held still.
+    """
+
+    configuration: Configuration
+    strain: float
+    displacement: float
+
+
+class _Candidate(NamedTuple):
+    distortion: float
+    matrix: np.ndarray
+    origin: np.ndarray
+
+
+class _Placement(NamedTuple):
+    configuration: Configuration | None  # None if atoms share a site, or leave empty one that must be filled
+    deformation: np.ndarray
+    moves: np.ndarray  # of each site's atom, NaN for a vacancy
+    displacement: float
+
+
+def _too_close(best: float) -> float:
+    """The distortion below which another configuration explains the structure about as well."""
+    return best + 1e-4 if best < 1e-3 else 1.1 * best + 0.012
+
+
+def _strain(deformation: np.ndarray) -> float:
+    stretches = np.log(np.linalg.svd(deformation, compute_uv=False))
+    return float(np.abs(stretches - stretches.mean()).max())
+
+
+class _Problem:
+    """One structure against one lattice. Both cells are reduced."""
+
+    def __init__(self, target: Target, atoms: Atoms) -> None:
+        real = atoms.numbers > 0
+        self.target, self.numbers = target, atoms.numbers[real]
+        self.change = search.shorten(np.ascontiguousarray(atoms.cell.array))
+        self.cell = self.change @ atoms.cell.array
+        self.inverse = np.linalg.inv(self.cell)
+        self.fractions = atoms.positions[real] @ self.inverse % 1.0
+        self.allowed = target.allowed[self.numbers]
+        self.ratio = abs(np.linalg.det(self.cell)) / target.volume
+        self.sizes = target.sizes(self.numbers, self.ratio)
+        # Atoms with few sites to choose from fix the origin in the fewest trials.
+        options = self.allowed.sum(axis=1)
+        fewest = np.flatnonzero(options == options.min())
+        self.anchors = np.ascontiguousarray(fewest[:: -(-len(fewest) // _ANCHORS)])
+
+    def _strongest(self, indices: np.ndarray) -> np.ndarray:
+        """Which reflections diffract most, counting their first orders. The parent's are Bragg peaks."""
+        strength = np.zeros(len(indices))
+        groups = self.target.groups[self.numbers][:, None] == np.unique(self.target.groups[self.numbers])
+        weights = (groups / np.sqrt(groups.sum(axis=0))).astype(np.complex64)
+        for start in range(0, len(indices), 512):
+            angles = (2 * np.pi * indices[start : start + 512] @ self.fractions.T).astype(np.float32)
+            wave = power = np.cos(angles) + 1j * np.sin(angles)
+            for _ in range(4):
+                strength[start : start + 512] += (np.abs(power @ weights) ** 2).sum(axis=1)
+                power = power * wave
+        return np.argsort(-strength, kind="stable")[:_REFLECTIONS]
+
+    def supercells(self, bound: float) -> list[tuple[float, np.ndarray]]:
+        """Symmetry-distinct supercell matrices with their squared distortion, least strained first."""
+        target = self.target
+        scales = (self.sizes / self.ratio) ** (1 / 3)
+        # Volume is evidence only where vacancies leave the number of sites open.
+        costs = (0.5 * np.log(scales)) ** 2 * (len(self.sizes) > 1)
+        table = np.zeros((self.sizes[-1] + 1, 2))
+        table[self.sizes, 0], table[self.sizes, 1] = scales**-2, costs
+        slack = np.exp(1.6 * bound)
+        low, high = target.reflections * scales[0] / slack, target.reflections * scales[-1] * slack
+        reach = (high.max() * np.linalg.norm(self.cell, axis=1)).astype(int)
+        indices = np.indices(2 * reach + 1).reshape(3, -1).T - reach
+        lengths = np.linalg.norm(indices @ self.inverse.T, axis=1)
+        members = (low[:, None] <= lengths) & (lengths <= high[:, None])
+        for row in members:
+            if row.sum() > _REFLECTIONS:
+                shell = np.flatnonzero(row)
+                row[:] = False
+                row[shell[self._strongest(indices[shell])]] = True
+        used = members.any(axis=0)
+        indices, members = np.ascontiguousarray(indices[used]), np.ascontiguousarray(members[:, used])
+        found = search.supercells(
+            indices, indices @ self.inverse.T, members, target.metric, table, bound**2, target.hashes
+        )
+        distinct = {triple[1]: triple for triple in found}
+        return [(cost, indices[[i, j, k]].T) for cost, _, i, j, k in sorted(distinct.values())]
+
+    def candidates(self) -> list[_Candidate]:
+        """The least distorted explanation, then those that come close to it."""
+        target, bound, tried = self.target, _FIRST_BOUND, -1.0
+        found: list[_Candidate] = []
+        limit = np.inf
+        while True:
+            for cost, matrix in self.supercells(bound):
+                if cost > limit**2:
+                    break
+                if cost <= tried:
+                    continue
+                x = self.fractions @ matrix
+                for square, *origin in search.origins(x, self.anchors, self.allowed, *target.geometry):
+                    distortion = (cost + 2 * square / target.bond**2) ** 0.5
+                    if distortion <= limit:
+                        found.append(_Candidate(distortion, matrix, np.array(origin)))
+                        limit = min(limit, _too_close(distortion))
+            if bound >= min(limit, _LAST_BOUND):
+                return sorted((c for c in found if c.distortion <= limit), key=lambda c: c.distortion)
+            tried, bound = bound**2 * (1 - 1e-6), min(limit, _LAST_BOUND)
+
+    def place(self, candidate: _Candidate) -> _Placement:
+        target, matrix = self.target, candidate.matrix
+        sites, moves = np.empty((len(self.numbers), 4), np.int64), np.empty((len(self.numbers), 3))
+        search.settle(
+            self.fractions @ matrix, candidate.origin.copy(), self.allowed, *target.geometry, sites, moves
+        )
+        given = np.rint(np.linalg.solve(self.change, matrix @ target.change)).astype(np.int64)
+        supercell = target.lattice.supercell(given if np.linalg.det(given) > 0 else -given)
+        index = supercell.site_index(sites[:, :3] @ target.change, sites[:, 3])
+        numbers, by_site = np.zeros(len(supercell), np.int64), np.full((len(supercell), 3), np.nan)
+        numbers[index], by_site[index] = self.numbers, moves @ target.cell
+        occupation = target.codes[numbers, supercell.basis]
+        valid = np.count_nonzero(numbers) == len(self.numbers) and occupation.min() >= 0
+        return _Placement(
+            Configuration(supercell, occupation) if valid else None,
+            np.linalg.solve(matrix @ target.cell, self.cell),
+            by_site,
+            float(np.sqrt(((moves @ target.cell) ** 2).sum(axis=1).max())),
+        )
+
+
+def _check(atoms: Atoms) -> None:
+    if not isinstance(atoms, Atoms):
+        raise InputError(f"A structure must be an ase.Atoms, not {type(atoms).__name__}.")
+    if not atoms.numbers.any():
+        raise MappingError("The structure has no atoms.")
+    if len(atoms) > MAX_ATOMS:
+        raise MappingError(f"The structure has {len(atoms)} atoms; mapping takes at most {MAX_ATOMS}.")
+    if not (np.isfinite(atoms.cell.array).all() and np.isfinite(atoms.positions).all()):
+        raise MappingError("The structure's cell or positions are not finite numbers.")
+    if abs(np.linalg.det(atoms.cell.array)) <= 1e-7 * atoms.cell.lengths().prod():
+        raise MappingError("The structure has no three-dimensional cell.")
+
+
+def _search(
+    problem: _Problem, max_strain: float, max_displacement: float, hint: Configuration | None
+) -> Mapping:
+    candidates = problem.candidates()
+    if not candidates:
+        raise MappingError("No supercell of the lattice has this shape, even at a strain of 30%.")
+    distortion = candidates[0].distortion
+    placed = [problem.place(candidate) for candidate in candidates[:48]]
+    if hint is not None and len(placed) > 1 and distortion < _HALFWAY:
+        placed = [p for p in placed if p.configuration and p.configuration.key == hint.key][:1] or placed
+    configuration, deformation, moves, displacement = placed[0]
+    strain = _strain(deformation)
+    rivals = [rival.configuration for rival in placed[1:] if rival.configuration]
+
+    def refusal(cause: str) -> MappingError:
+        figures = f"strain {strain:.1%}, largest displacement {displacement:.2f} Å"
+        return MappingError(f"{cause} ({figures}).", strain, displacement)
+
+    if strain > max_strain:
+        raise refusal(f"The cell is strained by more than {max_strain:.0%} from the nearest supercell")
+    if displacement > max_displacement:
+        raise refusal(f"An atom is more than {max_displacement:g} Å from its site")
+    if configuration is None:
+        raise refusal("Two atoms share a site, or a site that cannot be vacant is empty")
+    if any(rival.key != configuration.key for rival in rivals):
+        raise refusal("Two different configurations fit about equally well")
+    doubtful = distortion > (_HALFWAY if rivals else _SEVERE)
+    if doubtful and not keeps_its_bonds(configuration.supercell, moves, deformation):
+        raise refusal("Its atoms have other neighbours than on the lattice, so it is another crystal")
+    return Mapping(configuration, strain, displacement)
+
+
+def map_structure(
+    lattice: Lattice,
+    atoms: Atoms,
+    max_strain: float = MAX_STRAIN,
+    max_displacement: float = MAX_DISPLACEMENT,
+    hint: Configuration | None = None,
+) -> Mapping:
+    """Map `atoms`, whatever its rotation, origin, atom order, wrapping, cell vectors and volume.
+
+    `hint` is the configuration that the relaxation started from. It never overrules a clear mapping.
+    """
+    _check(atoms)
+    if not (0 < max_strain <= 0.3 and max_displacement > 0):
+        raise InputError("max_strain must be over 0 and at most 0.3, and max_displacement over 0.")
+    try:
+        return _search(_Problem(target_of(lattice), atoms), max_strain, max_displacement, hint)
+    except MappingError:
+        if hint is None or (drift := smooth_drift(hint, atoms)) is None:
+            raise
+        strain = _strain(np.linalg.solve(hint.supercell.cell, atoms.cell.array))
+        if strain > min(max_strain, SMOOTH):
+            raise
+        return Mapping(hint, strain, drift)

@@ -1,0 +1,73 @@
+"""What mapping needs to know of a parent lattice, worked out once."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+from ase.data import atomic_numbers, chemical_symbols
+from ase.formula import Formula
+from ase.geometry import minkowski_reduce
+
+from buss_workflows.errors import MappingError
+
+if TYPE_CHECKING:
+    from buss_workflows.lattice import Lattice
+
+_VOLUME_RANGE = 1.7  # either way, where vacancies leave the number of sites open
+
+
+class Target:
+    """The lattice in a reduced cell, `change @ lattice.primitive.cell`."""
+
+    def __init__(self, lattice: Lattice) -> None:
+        self.lattice = lattice
+        cell, change = minkowski_reduce(lattice.primitive.cell.array)
+        self.cell, self.change = np.array(cell), np.array(change, dtype=np.int64)
+        inverse = np.linalg.inv(self.cell)
+        self.volume = abs(np.linalg.det(self.cell))
+        self.metric = self.cell @ self.cell.T
+        self.reflections = np.linalg.norm(inverse, axis=0)
+        self.geometry = lattice.primitive.positions @ inverse, self.cell, (0.5 / self.reflections.max()) ** 2
+        self.bond = float(lattice.neighbour_distance)
+        # Matrices that a rotation of the parent relates share the set of their products with `hashes`.
+        weights = np.random.default_rng(0).integers(1, 2**44, (3, 3))
+        self.hashes = np.ascontiguousarray(weights @ np.unique(lattice.rotations, axis=0) @ self.change.T)
+
+        self.codes = np.full((len(chemical_symbols), len(lattice)), -1)
+        for site, symbols in enumerate(lattice.sites):
+            self.codes[[atomic_numbers[symbol] for symbol in symbols], site] = range(len(symbols))
+        self.allowed = self.codes >= 0
+        self.groups = self.allowed.argmax(axis=1)
+
+        # Hall's conditions: each set of sites must hold the species confined to it, and be filled if it must.
+        kinds, counts = np.unique(self.allowed, axis=1, return_counts=True)
+        chosen = np.array(list(product([False, True], repeat=min(len(counts), 10))))[1:]
+        chosen = chosen[:, np.minimum(np.arange(len(counts)), 9)]
+        self.room = chosen @ counts
+        self.confined = ~(~chosen @ kinds.T) & kinds.any(axis=1)
+        filled = chosen & ~kinds[0]
+        filled = filled[filled.any(axis=1)]
+        self.need, self.available = filled @ counts, filled @ kinds.T
+
+    def sizes(self, numbers: np.ndarray, ratio: float) -> np.ndarray:
+        """The numbers of primitive cells that can hold these atoms, whose cell has `ratio` times its volume."""
+        counts = np.bincount(numbers, minlength=len(chemical_symbols))
+        foreign = np.flatnonzero((counts > 0) & ~self.allowed.any(axis=1))
+        if len(foreign):
+            names = ", ".join(chemical_symbols[number] for number in foreign)
+            raise MappingError(f"The lattice has no site for {names}.")
+        least = int((-(-(self.confined @ counts) // self.room)).max())
+        most = int((self.available @ counts // self.need).min()) if len(self.need) else 8 * len(numbers)
+        if least > most:
+            formula = Formula.from_list([chemical_symbols[number] for number in numbers]).format("metal")
+            raise MappingError(f"{formula} does not fill a whole number of the lattice's cells.")
+        low, high = np.clip([np.ceil(ratio / _VOLUME_RANGE), ratio * _VOLUME_RANGE], least, most).astype(int)
+        return np.arange(min(low, high), high + 1)
+
+
+@lru_cache(maxsize=8)
+def target_of(lattice: Lattice) -> Target:
+    return Target(lattice)
