@@ -1,0 +1,158 @@
+"""The verbs that start a campaign and read it: init, plan, run, submit, status and export."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+campaign_argument = click.argument("campaign", type=FILE)
+launchpad_option = click.option(
+    "-l",
+    "--launchpad",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A my_launchpad.yaml. The campaign's folder remembers it.",
+)
+fworker_option = click.option(
+    "-w", "--fworker", type=FILE, help="A my_fworker.yaml. By default, the one beside the campaign file."
+)
+
+
+@click.command()
+@click.argument("template")
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+def init(template: str, folder: Path) -> None:
+    """Write a campaign folder from a TEMPLATE: cuau-emt, czts-sevennet, czts-vasp or alsi-gpaw."""
+    from buss_workflows.campaign.templates import write_template
+
+    for path in write_template(template, folder):
+        click.echo(f"Wrote {path}")
+    click.echo(f"Next: buss plan {folder / 'campaign.yaml'}")
+
+
+@click.command()
+@campaign_argument
+@launchpad_option
+def plan(campaign: Path, launchpad: Path | None) -> None:
+    """Check a campaign file, and show its cells, its clusters and the most that it can spend."""
+    from buss_workflows.campaign import load_settings
+    from buss_workflows.cli.campaign_text import show_plan
+
+    show_plan(load_settings(campaign))
+
+
+@click.command()
+@campaign_argument
+@launchpad_option
+@fworker_option
+@click.option("-n", "--workers", type=click.IntRange(1, 512), help="[default: one per core, or 1 for VASP]")
+def run(campaign: Path, launchpad: Path | None, fworker: Path | None, workers: int | None) -> None:
+    """Run a campaign here to its end. Run again, it resumes."""
+    from buss_workflows.campaign import load_settings, open_campaign, status
+    from buss_workflows.cli.campaign_text import live_progress, say, show_status
+    from buss_workflows.cores import available_cores
+    from buss_workflows.errors import SetupError
+    from buss_workflows.workflow.checks import check_worker, worker_env
+    from buss_workflows.workflow.local import run_here
+
+    settings = load_settings(campaign)
+    env = worker_env(settings, fworker)
+    check_worker(settings, env)
+    workers = workers or (1 if settings.relax.is_vasp else min(available_cores(), settings.selection.batch))
+    with open_campaign(campaign, launchpad) as opened:
+        try:
+            with live_progress(opened.store) as tick:
+                states = run_here(opened, workers, env, say, tick)
+        except KeyboardInterrupt:
+            say("Stopped. Finished relaxations are kept, and the same command resumes.")
+            raise SystemExit(130) from None
+        summary = status(opened.store)
+    if summary["halt"]:
+        raise SetupError(
+            f"{summary['halt']}\nThe campaign is halted. Fix this, and run the same command again."
+        )
+    show_status(summary, states, campaign)
+
+
+@click.command()
+@campaign_argument
+@launchpad_option
+@click.option(
+    "--write",
+    "target",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a file for `lpad add` instead.",
+)
+def submit(campaign: Path, launchpad: Path | None, target: Path | None) -> None:
+    """Put a campaign on a LaunchPad, for rlaunch and qlaunch. Submitted again, it takes new settings."""
+    from buss_workflows.campaign import Home, open_campaign
+    from buss_workflows.campaign.home import WRITTEN
+    from buss_workflows.cli.campaign_text import say, show_fireworks
+    from buss_workflows.workflow import submission
+
+    if target:
+        submission.write_workflow(campaign, target)
+        home = Home(campaign)
+        if launchpad and home.place == WRITTEN:
+            home.remember(home.choose(launchpad))
+        click.echo(f"Wrote {target}. Next: lpad add {target}")
+        return
+    if launchpad is None and Home(campaign).place is None:
+        raise click.UsageError(
+            "Name a LaunchPad with -l my_launchpad.yaml, or write a file with --write wf.yaml."
+        )
+    with open_campaign(campaign, launchpad) as opened, submission.open_pad(opened.link, opened.store) as pad:
+        submission.submit(pad, opened, say)
+        click.echo(f"{opened.settings.name} is on the LaunchPad.")
+        show_fireworks(pad.store.firework_states(), campaign)
+
+
+@click.command("status")
+@campaign_argument
+@launchpad_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--ended", is_flag=True, help="Print nothing; exit with 0 if the campaign has finished or halted, else 1."
+)
+def status_verb(campaign: Path, launchpad: Path | None, as_json: bool, ended: bool) -> None:
+    """Show a campaign's generations, errors and verdict."""
+    from buss_workflows.campaign.home import Home, NotStarted, open_store
+    from buss_workflows.campaign.summary import empty_status, status
+
+    summary: dict[str, Any]
+    try:
+        with open_store(campaign, launchpad) as store:
+            summary = status(store) | {"fireworks": store.firework_states()}
+    except NotStarted:
+        summary = empty_status(Home(campaign).name) | {"fireworks": {}}
+    if ended:
+        raise SystemExit(0 if summary["finished"] or summary["halt"] else 1)
+    if as_json:
+        click.echo(json.dumps(summary, indent=1))
+    else:
+        from buss_workflows.cli.campaign_text import show_status
+
+        show_status(summary, summary["fireworks"], campaign)
+
+
+@click.command("export")
+@campaign_argument
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@launchpad_option
+def export_verb(campaign: Path, folder: Path, launchpad: Path | None) -> None:
+    """Write the structures with their energies, model.json and tables."""
+    from buss_workflows.campaign import open_store
+    from buss_workflows.campaign.export import export
+    from buss_workflows.report.tables import write_csv
+
+    with open_store(campaign, launchpad) as store:
+        tables = export(store, folder)
+    for name, rows in tables.items():
+        write_csv(folder / f"{name}.csv", rows)
+    count = sum(row["fitted"] for row in tables["structures"])
+    model = "model.json" if "coefficients" in tables else "no model (a fit needs 2)"
+    click.echo(f"Wrote {count} structures with energies, {model} and {len(tables)} tables to {folder}.")
+
+
+VERBS = [init, plan, run, submit, status_verb, export_verb]

@@ -1,0 +1,136 @@
+"""`buss run`: keep N workers and the private server alive until the campaign ends."""
+
+import multiprocessing
+import os
+import re
+import time
+from collections.abc import Callable
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from fireworks.core.launchpad import LockedWorkflowError
+from pymongo.errors import ConnectionFailure, OperationFailure
+
+from buss_workflows.campaign.home import Campaign
+from buss_workflows.campaign.summary import is_finished
+from buss_workflows.errors import SetupError
+from buss_workflows.workflow import worker
+from buss_workflows.workflow.liveness import this_process
+from buss_workflows.workflow.pad import ACTIVE, Pad
+from buss_workflows.workflow.recovery import PATIENCE_SECONDS, Recovery
+from buss_workflows.workflow.submission import open_pad, submit
+
+TICK_SECONDS = 0.25
+RECOVERY_SECONDS = 10.0
+OUTAGE_SECONDS = 3600.0
+PRIVATE_PATIENCE_SECONDS = 2.0
+MAX_CRASHES = 10  # workers in a row that fail before any Firework completes
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_PRELOADED = ["workflow.worker", "lattice.mapping", "relax.bfgs", "schemes.fitting", "schemes.selection"]
+
+
+class Workers:
+    def __init__(self, campaign: Campaign, count: int, env: dict[str, Any]) -> None:
+        # One thread each unless the user says otherwise, so that the number of workers changes no digit.
+        if not any(name in os.environ for name in _THREADS):
+            os.environ.update(dict.fromkeys(_THREADS, "1"))
+        self.context = multiprocessing.get_context("forkserver")
+        self.context.set_forkserver_preload([f"buss_workflows.{module}" for module in _PRELOADED])
+        self.campaign, self.env = campaign, env
+        self.logs = campaign.home.state / "logs"
+        self.logs.mkdir(exist_ok=True)
+        self.processes: list[BaseProcess | None] = [None] * count
+        self.crashes = 0
+
+    def fill(self, pad: Pad) -> bool:
+        """Start the workers that are missing, and say whether any had died."""
+        died = False
+        for index, process in enumerate(self.processes):
+            if process and process.is_alive():
+                continue
+            log = self.logs / f"worker-{index}.log"
+            died |= process is not None
+            self.crashes += process is not None and process.exitcode == 1
+            if self.crashes > MAX_CRASHES * len(self.processes):
+                raise SetupError(f"The workers keep failing; see {log}.")
+            server = self.campaign.link.server
+            assignment = worker.Assignment(
+                self.campaign.link.launchpad,
+                pad.id,
+                self.campaign.home.folder,
+                server and server.folder,
+                self.env,
+                this_process(),
+            )
+            process = self.context.Process(target=worker.work, args=(assignment, f"buss run {index}", log))
+            process.start()
+            self.processes[index] = process
+        return died
+
+    def stop(self) -> None:
+        processes = [process for process in self.processes if process and process.is_alive()]
+        for process in processes:
+            worker.stop(process.pid or 0)
+        for process in processes:
+            process.join(10)
+            process.kill()
+
+
+def run_here(
+    campaign: Campaign,
+    count: int,
+    env: dict[str, Any],
+    report: Callable[[str], None],
+    tick: Callable[[], None],
+) -> dict[str, int]:
+    """Run until the campaign has finished, halted or been paused, and give its Fireworks by state."""
+    server = campaign.link.server
+    runs = campaign.home.folder / "runs" / (re.sub(r"[^\w-]+", "_", campaign.settings.name, flags=re.ASCII))
+    env = {"buss_runs": str(runs), **({"db_file": str(server.db_file)} if server else {}), **env}
+    patience = PRIVATE_PATIENCE_SECONDS if server else PATIENCE_SECONDS
+    workers = Workers(campaign, count, env)
+    with open_pad(campaign.link, campaign.store) as pad:
+        submit(pad, campaign, report, patience)
+        try:
+            return _supervise(campaign, pad, workers, Recovery(pad, report, patience), tick)
+        finally:
+            workers.stop()
+
+
+def _supervise(
+    campaign: Campaign, pad: Pad, workers: Workers, recovery: Recovery, tick: Callable[[], None]
+) -> dict[str, int]:
+    server, store = campaign.link.server, campaign.store
+    answered = repaired = time.monotonic()
+    suspect, completed = False, 0
+    while True:
+        try:
+            if server and server.revive():
+                recovery.report("The private MongoDB had stopped, and was started again.")
+                suspect = True
+            states = pad.store.firework_states()
+            idle = not any(state in states for state in ACTIVE)
+            if states.get("COMPLETED", 0) != completed:
+                completed, workers.crashes = states.get("COMPLETED", 0), 0
+            if not idle:
+                suspect |= workers.fill(pad)
+            if idle or suspect or "FIZZLED" in states or time.monotonic() > repaired + RECOVERY_SECONDS:
+                suspect, repaired = recovery.once(), time.monotonic()
+                if idle and not suspect and pad.store.firework_states() == states and _at_rest(pad, states):
+                    tick()
+                    return states
+                if store.record()["halt"] and not store.count(state="running"):
+                    return states
+            tick()
+            answered = time.monotonic()
+        except (ConnectionFailure, OperationFailure, LockedWorkflowError):
+            suspect = True
+            if time.monotonic() > answered + OUTAGE_SECONDS:
+                raise
+        time.sleep(TICK_SECONDS)
+
+
+def _at_rest(pad: Pad, states: dict[str, int]) -> bool:
+    """Whether nothing more will happen without the user."""
+    held = any(state in states for state in ("PAUSED", "DEFUSED", "ARCHIVED"))
+    return held or is_finished(pad.store)

@@ -1,0 +1,64 @@
+"""A long-lived worker of `buss run`: imports and a calculator load once, and rockets follow one another."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+from fireworks import FWorker
+from fireworks.core import rocket
+
+from buss_workflows.campaign.server import PrivateServer
+from buss_workflows.workflow import tasks  # noqa: F401  (loaded once, before the workers fork)
+from buss_workflows.workflow.liveness import Observer, this_process
+from buss_workflows.workflow.pad import launchpad_from
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.2
+
+
+@dataclass
+class Assignment:
+    launchpad: dict[str, Any]
+    campaign_id: str
+    folder: Path  # the campaign's
+    private: Path | None  # the private server's
+    env: dict[str, Any]
+    supervisor: dict[str, Any]
+
+
+def work(assignment: Assignment, name: str, log: Path) -> None:
+    """Run until stopped. If `buss run` is killed, finish the Firework in hand first."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with open(log, "a") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    os.chdir(assignment.folder)
+    sys.path.append(str(assignment.folder))  # a calculator may live beside the campaign file
+    rocket.PRINT_FW_JSON = False
+    env = {**assignment.env, "buss_process": this_process()}
+    fworker = FWorker(name, query={"spec.buss.campaign_id": assignment.campaign_id}, env=env)
+    with PrivateServer(assignment.private) if assignment.private else contextlib.nullcontext():
+        launchpad = launchpad_from(assignment.launchpad)
+        pause = SHORTEST_PAUSE
+        while Observer().running(assignment.supervisor):
+            if launchpad.fireworks.find_one({**fworker.query, "state": "READY"}, ["_id"]):
+                rocket.Rocket(launchpad, fworker, None).run()
+                launchpad.backup_launch_data.clear()
+                pause = SHORTEST_PAUSE
+            else:
+                time.sleep(pause)
+                pause = min(1.3 * pause, LONGEST_PAUSE)
+
+
+def stop(pid: int) -> None:
+    """End a worker and the programs that it started."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(pid)
+        for process in [worker, *worker.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.terminate()
