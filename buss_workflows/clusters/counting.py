@@ -12,7 +12,7 @@ import numpy as np
 
 from buss_workflows.clusters.orbits import Orbit, identify
 from buss_workflows.compiled import kernel
-from buss_workflows.lattice import Lattice, Supercell
+from buss_workflows.lattice import Supercell
 from buss_workflows.lattice.hermite import cell_index, cell_offset
 
 CHUNK = 256  # primitive cells counted at a time
@@ -26,42 +26,45 @@ def site_functions(n_species: int) -> np.ndarray:
     return values / np.sqrt(np.mean(values**2, axis=1, keepdims=True))
 
 
-class ClusterCounter:
-    """`orbits` must hold the orbit of each of their subclusters."""
+class PatternCounter:
+    """Counts clusters by their species. `targets[orbit][pattern]` is the count that one such cluster adds to."""
 
-    def __init__(self, lattice: Lattice, orbits: list[Orbit]) -> None:
-        self.lattice, self.orbits = lattice, orbits
-        self.starts = np.cumsum([1, *(len(orbit.decorations) for orbit in orbits)])
-        self.terms = np.concatenate([[1], *(orbit.terms for orbit in orbits)])
+    def __init__(self, orbits: list[Orbit], targets: list[np.ndarray], size: int) -> None:
+        self.orbits, self.targets, self.size = orbits, targets, size
         sites = np.concatenate([orbit.clusters.reshape(-1, 4) for orbit in orbits])
-        self._sites, members = np.unique(sites, axis=0, return_inverse=True)
-        self._members = members.ravel()
-        self._layout = np.array([(len(orbit.clusters), orbit.order, orbit.classes.size) for orbit in orbits])
-        self._radices = lattice.n_species[self._sites[:, 3]]
-        self._targets = np.concatenate([self.targets(index).ravel() for index in range(len(orbits))])
+        sites, members = np.unique(sites, axis=0, return_inverse=True)
+        layout = np.array([(len(orbit.clusters), orbit.order, orbit.classes.size) for orbit in orbits])
+        radices = orbits[0].lattice.n_species[sites[:, 3]]
+        self._tables = sites, radices, members.ravel(), layout, np.concatenate([t.ravel() for t in targets])
 
     def __len__(self) -> int:
-        return int(self.starts[-1])
-
-    def targets(self, index: int) -> np.ndarray:
-        """For each pattern of species on one orbit, the count that it adds to; 0 for none."""
-        classes = self.orbits[index].classes
-        return np.where(classes < 0, 0, classes + self.starts[index])
+        return self.size
 
     def count(self, supercell: Supercell, occupations: np.ndarray) -> np.ndarray:
         """Counts (structures, counts) of occupations (structures, sites) of one supercell."""
-        counts = np.zeros((len(occupations), len(self)))
-        cells = occupations.reshape(len(occupations), supercell.n_cells, -1)
+        counts = np.zeros((len(occupations), self.size))
         _count(
             supercell.form,
-            cells,
-            self._sites,
-            self._radices,
-            self._members,
-            self._layout,
-            self._targets,
+            occupations.reshape(len(occupations), supercell.n_cells, -1),
+            *self._tables,
             counts,
         )
+        return counts
+
+
+class ClusterCounter(PatternCounter):
+    """Counts the decorations of `orbits`, which must hold the orbit of each of their subclusters."""
+
+    def __init__(self, orbits: list[Orbit]) -> None:
+        self.starts = np.cumsum([1, *(len(orbit.decorations) for orbit in orbits)])
+        self.terms = np.concatenate([[1], *(orbit.terms for orbit in orbits)])
+        targets = [
+            np.where(o.classes < 0, 0, o.classes + s) for o, s in zip(orbits, self.starts, strict=False)
+        ]
+        super().__init__(orbits, targets, int(self.starts[-1]))
+
+    def count(self, supercell: Supercell, occupations: np.ndarray) -> np.ndarray:
+        counts = super().count(supercell, occupations)
         counts[:, 0] = supercell.n_cells
         return counts
 
@@ -82,7 +85,7 @@ class ClusterCounter:
             ):
                 names, orders = identify(orbit.clusters[:1, kept])
                 index, order = homes[names[0]]
-                theirs = self.targets(index).transpose(order[np.argsort(orders[0])])
+                theirs = self.targets[index].transpose(order[np.argsort(orders[0])])
                 where = tuple(slice(1, None) if site in kept else 0 for site in range(orbit.order))
                 targets[where] = theirs[(slice(1, None),) * len(kept)]
             bases = [site_functions(n) for n in orbit.shape]

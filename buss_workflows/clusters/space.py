@@ -12,7 +12,7 @@ from ase import Atoms
 from buss_workflows.clusters.counting import ClusterCounter
 from buss_workflows.clusters.orbits import Orbit, TooManyClusters, find_orbits
 from buss_workflows.errors import InputError
-from buss_workflows.lattice import Configuration, Lattice
+from buss_workflows.lattice import Configuration, Lattice, Supercell
 
 MAX_ORDER = 12
 DEFAULT_FUNCTIONS = 80
@@ -50,7 +50,7 @@ class ClusterSpace:
 
     def _build(self, lattice: Lattice, cutoffs: Sequence[float], orbits: list[Orbit]) -> None:
         self.lattice, self.cutoffs = lattice, list(cutoffs)
-        self.counter = ClusterCounter(lattice, orbits)
+        self.counter = ClusterCounter(orbits)
         # The counter also holds subclusters that a shorter cutoff of lower order leaves out.
         shown = [o.order == 1 or o.diameter <= cutoffs[o.order - 2] + 1e-5 for o in orbits]
         self.orbits = [orbit for orbit, show in zip(orbits, shown, strict=True) if show]
@@ -76,8 +76,11 @@ class ClusterSpace:
     def features(self, structure: Atoms | Configuration) -> np.ndarray:
         """The correlation functions, the constant first."""
         configuration = self.lattice.locate(structure)
-        counts = self.counter.count(configuration.supercell, configuration.occupation[None])[0]
-        return self.from_counts @ (counts / counts[0])
+        return self.supercell_features(configuration.supercell, configuration.occupation[None])[0]
+
+    def supercell_features(self, supercell: Supercell, occupations: np.ndarray) -> np.ndarray:
+        """The features of many occupations (structures, sites) of one supercell."""
+        return self.counter.count(supercell, occupations) / supercell.n_cells @ self.from_counts.T
 
     def feature_matrix(self, structures: Iterable[Atoms | Configuration]) -> np.ndarray:
         return np.array([self.features(structure) for structure in structures]).reshape(-1, len(self))

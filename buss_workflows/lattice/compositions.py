@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from buss_workflows.errors import InputError
 from buss_workflows.lattice.parent import Lattice, element
 
 MAX_LISTED = 50_000  # compositions of one cell size; past this, a fixed sample stands for them
-SLACK = 1e-6
+SLACK = 1e-4  # atoms
 _TERM = re.compile(r"\s*([+-]?)\s*(\d+\.?\d*|\.\d+)?\s*\*?\s*(?:([A-Za-z]+)(?:\[([^\]]+)\])?)?\s*")
 
 Ranges = Mapping[str, Mapping[str, tuple[float, float]]]
@@ -18,13 +19,16 @@ Ranges = Mapping[str, Mapping[str, tuple[float, float]]]
 class CompositionRules:
     """`ranges[sublattice name][species]` is a pair of site fractions. A constraint reads like "Al = N"."""
 
-    def __init__(self, lattice: Lattice, ranges: Ranges, constraints: Sequence[str]) -> None:
+    def __init__(
+        self, lattice: Lattice, ranges: Ranges, constraints: Sequence[str], balances: ArrayLike = ()
+    ) -> None:
         self.lattice = lattice
         self.sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
         fractions = np.array([ranges.get(sub.name, {}).get(s, (0, 1)) for sub, s in lattice.columns], float)
         self.low, self.high = fractions.T * self.sites  # atoms per primitive cell
         # Each row keeps weights @ counts + constant * n_cells <= 0.
         rows = [row for text in constraints for row in _inequalities(lattice, text)]
+        rows += [sign * row for row in np.asarray(balances) for sign in (1, -1)]  # rows that must give 0
         table = np.array(rows, float).reshape(-1, len(lattice.columns) + 1)
         self.weights, self.constant = table[:, :-1], table[:, -1]
 

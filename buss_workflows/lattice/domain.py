@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
+from numpy.typing import ArrayLike
 
 from buss_workflows.errors import InputError
 from buss_workflows.lattice.compositions import CompositionRules, Ranges
@@ -31,12 +32,13 @@ class Domain:
         min_atoms: int = 1,
         constraints: Sequence[str] = (),
         ranges: Ranges | None = None,
+        balances: ArrayLike = (),
     ) -> None:
         if max_atoms > MAX_ATOMS:
             raise InputError(f"max_atoms: {max_atoms} is past the limit of {MAX_ATOMS}.")
         self.lattice, self.max_atoms, self.min_atoms = lattice, max_atoms, min_atoms
         self.constraints, self.ranges = tuple(constraints), ranges or {}
-        self.rules = CompositionRules(lattice, self.ranges, constraints)
+        self.rules = CompositionRules(lattice, self.ranges, constraints, balances)
         self._compositions: dict[int, np.ndarray] = {}
         self._supercells: dict[int, list[Supercell]] = {}
         smallest = next(
@@ -72,6 +74,18 @@ class Domain:
         """From a campaign's `sites`: a list is free, a mapping holds a ratio or ranges of site fractions."""
         lattice, ranges = lattice_from_sites(parent, sites)
         return cls(lattice, max_atoms, min_atoms, constraints, ranges)
+
+    @classmethod
+    def spanning(cls, lattice: Lattice, compositions: ArrayLike, max_atoms: int) -> Domain:
+        """Within the range of some compositions (counts per primitive cell), and balanced as all of them are."""
+        rows = np.array(compositions, float, ndmin=2)
+        ranges: dict[str, dict[str, tuple[float, float]]] = {}
+        for (sublattice, species), column in zip(lattice.columns, rows.T, strict=True):
+            fractions = column / len(sublattice.sites)
+            ranges.setdefault(sublattice.name, {})[species] = (fractions.min(), fractions.max())
+        affine = np.column_stack([rows, np.ones(len(rows))])
+        sizes, directions = np.linalg.eigh(affine.T @ affine / len(rows))
+        return cls(lattice, max_atoms, ranges=ranges, balances=directions.T[sizes < 1e-10])
 
     def compositions(self, n_cells: int) -> np.ndarray:
         """The allowed counts of each of `lattice.columns`, one row per composition."""

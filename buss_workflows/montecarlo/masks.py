@@ -94,7 +94,7 @@ def _groups(
     groups: dict[tuple[int, ...], list[tuple[np.ndarray, np.ndarray]]] = {}
     # High orders first: their compact clusters share neighbours, and so blocks.
     for index, orbit in sorted(enumerate(space.counter.orbits), key=lambda item: -item[1].order):
-        targets = space.counter.targets(index)
+        targets = space.counter.targets[index]
         for place in range(orbit.order):
             clusters = orbit.clusters[orbit.clusters[:, place, 3] == centre]
             if not len(clusters):

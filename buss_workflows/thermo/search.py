@@ -1,0 +1,220 @@
+"""Ground states: every small cell by enumeration, larger ones by annealing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from buss_workflows.clusters import ClusterExpansion
+from buss_workflows.cores import available_cores
+from buss_workflows.errors import InputError
+from buss_workflows.lattice import Configuration, Domain, Lattice, Supercell
+from buss_workflows.lattice.enumeration import count_arrangements, distinct_occupations
+from buss_workflows.thermo.annealing import annealed
+from buss_workflows.thermo.hull import Hull
+
+ARRANGEMENTS = 5_000_000  # before symmetry; enumeration stops at the size that would pass this
+ANNEALS, ROUNDS, SWEEPS = 600, 3, 1000
+PER_COMPOSITION = 5
+MAX_STATES = 2000
+
+
+@dataclass
+class State:
+    """Energies are eV per atom. `probability` is the share of the members that put it on their hull."""
+
+    configuration: Configuration
+    energy: float
+    mixing_energy: float
+    above_hull: float
+    spread: float
+    probability: float
+
+    @property
+    def composition(self) -> np.ndarray:
+        """Atoms of each of `lattice.columns` per lattice site."""
+        return self.configuration.counts / len(self.configuration)
+
+
+@dataclass
+class GroundStates:
+    """The lowest structures of each composition, those on the hull first."""
+
+    states: list[State]
+    enumerated_atoms: int  # every cell up to this size was tried
+    annealed_atoms: int
+    # Chemical potentials, against the first species of the sublattice, between which the ground state changes.
+    chemical_potentials: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def stable(self) -> list[State]:
+        return [state for state in self.states if state.above_hull == 0]
+
+    def to_dict(self) -> dict[str, Any]:
+        states = [{**vars(state), "configuration": state.configuration.to_dict()} for state in self.states]
+        return {**vars(self), "states": states}
+
+    @classmethod
+    def from_dict(cls, lattice: Lattice, record: dict[str, Any]) -> GroundStates:
+        states = [State(**s) for s in record["states"]]
+        states = [
+            replace(s, configuration=Configuration.from_dict(lattice, vars(s)["configuration"]))
+            for s in states
+        ]
+        return cls(**{**record, "states": states})
+
+
+def ground_states(
+    model: ClusterExpansion,
+    domain: Domain | None = None,
+    seed: int = 0,
+    *,
+    enumerate_atoms: int | None = None,
+    anneals: int = ANNEALS,
+    progress: bool = False,
+) -> GroundStates:
+    """Search `domain`, by default the compositions that the model was trained on.
+
+    Cells of up to `enumerate_atoms` sites are enumerated; by default as many as take seconds.
+    """
+    domain = domain or trained_domain(model)
+    lattice = domain.lattice
+    if lattice != model.space.lattice:
+        raise InputError("domain: its lattice is not the model's.")
+    limit = (
+        _affordable_size(domain)
+        if enumerate_atoms is None
+        else min(enumerate_atoms, domain.max_atoms) // len(lattice)
+    )
+    larger = [n for n in domain.sizes if n > limit]
+    shapes = [
+        cell for n in range(1, limit + 1) if len(domain.compositions(n)) for cell in domain.supercells(n)
+    ]
+    found, rng, console = _Lowest(model), np.random.default_rng(seed), Console(stderr=True)
+    with ThreadPoolExecutor(available_cores()) as pool:
+        results = pool.map(lambda cell: list(_best_of(model, domain, cell)), shapes)
+        for best in track(
+            results, "Enumerating", len(shapes), console=console, disable=not progress, transient=True
+        ):
+            for configuration in best:
+                found.add(configuration)
+        for _ in track(
+            range(ROUNDS if larger else 0), "Annealing", console=console, disable=not progress, transient=True
+        ):
+            jobs = list(_anneal_jobs(domain, larger, found, max(1, anneals // ROUNDS), rng))
+            for lowest in pool.map(lambda job: annealed(model, job[0], SWEEPS, *job[1:]), jobs):
+                if domain.allows(lowest):
+                    found.add(lowest.primitive())
+    return GroundStates(
+        found.states(), limit * len(lattice), domain.max_atoms, _potential_ranges(lattice, found.hull())
+    )
+
+
+def trained_domain(model: ClusterExpansion, max_atoms: int | None = None) -> Domain:
+    """The compositions of the model's training set, or all of them if it has none."""
+    lattice = model.space.lattice
+    trained = model.provenance.get("compositions")
+    size = max_atoms or 32 * len(lattice) // int(np.sum(lattice.n_species > 1))
+    if not trained:
+        return Domain(lattice, max(size, len(lattice)))
+    rows = np.array(trained, float)
+    whole = (n for n in range(1, 1001) if (np.abs(rows * n - np.rint(rows * n)) < 1e-4).all(axis=1).any())
+    return Domain.spanning(lattice, rows, max(size, next(whole, 1) * len(lattice)))
+
+
+def _affordable_size(domain: Domain) -> int:
+    work = 0
+    for n_cells in range(1, domain.max_atoms // len(domain.lattice) + 1):
+        for counts in domain.compositions(n_cells):
+            work += count_arrangements(domain.lattice, counts) * len(domain.supercells(n_cells))
+            if work > ARRANGEMENTS:
+                return n_cells - 1
+    return n_cells
+
+
+def _best_of(model: ClusterExpansion, domain: Domain, supercell: Supercell) -> Iterator[Configuration]:
+    """In one supercell, the lowest few of each composition, and the lowest for any member."""
+    for occupations in distinct_occupations(supercell, domain.compositions(supercell.n_cells)):
+        features = model.space.supercell_features(supercell, occupations)
+        lowest = np.argsort(features @ model.mean, kind="stable")[:PER_COMPOSITION]
+        for index in np.union1d(lowest, (features @ model.coefficients.T).argmin(axis=0)):
+            yield Configuration(supercell, occupations[index])
+
+
+def _anneal_jobs(
+    domain: Domain, sizes: list[int], found: _Lowest, count: int, rng: np.random.Generator
+) -> Iterator[tuple[Configuration, int, dict[str, float] | None]]:
+    """Starts for annealing. Half are semi-grand at the slope of a facet, where any new ground state lies lowest."""
+    lattice = domain.lattice
+    names = [species for _, species in lattice.columns]
+    slopes = found.hull().slopes if found.rows and not domain.fixed and len(set(names)) == len(names) else []
+    untried: dict[int, list[int]] = {}
+    for job in range(count):
+        n_cells = sizes[int(len(sizes) * rng.random() ** 1.5)]  # small cells have fewer shapes to miss
+        shapes = domain.supercells(n_cells)
+        queue = untried.setdefault(n_cells, []) or list(rng.permutation(len(shapes)))
+        untried[n_cells] = queue[1:]
+        start = domain.decorate(shapes[queue[0]], rng.choice(domain.compositions(n_cells)), rng)
+        potentials = (
+            dict(zip(names, slopes[rng.integers(len(slopes))], strict=True))
+            if len(slopes) and job % 2
+            else None
+        )
+        yield start, int(rng.integers(2**63)), potentials
+
+
+class _Lowest:
+    """For each composition, the few lowest structures and the lowest of each member."""
+
+    def __init__(self, model: ClusterExpansion) -> None:
+        self.model = model
+        self.rows: dict[tuple[float, ...], list[tuple[Configuration, np.ndarray]]] = {}
+
+    def add(self, configuration: Configuration) -> None:
+        energies = self.model.coefficients @ self.model.space.features(configuration)
+        rivals = self.rows.setdefault(tuple(configuration.counts / len(configuration)), [])
+        if any(np.allclose(e, energies, rtol=0, atol=1e-9) and c.key == configuration.key for c, e in rivals):
+            return
+        rivals.append((configuration, energies))
+        rivals.sort(key=lambda rival: (round(rival[1].mean(), 9), len(rival[0])))
+        best = set(np.round([rival[1] for rival in rivals], 9).argmin(axis=0).tolist())
+        rivals[:] = [rival for rank, rival in enumerate(rivals) if rank < PER_COMPOSITION or rank in best]
+
+    def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        compositions = np.array([key for key, rivals in self.rows.items() for _ in rivals])
+        return compositions, np.array([energies for rivals in self.rows.values() for _, energies in rivals])
+
+    def hull(self) -> Hull:
+        compositions, energies = self._table()
+        return Hull(compositions, energies.mean(axis=1))
+
+    def states(self) -> list[State]:
+        compositions, energies = self._table()
+        hull = self.hull()
+        chances = np.mean([Hull(compositions, member).above == 0 for member in energies.T], axis=0)
+        configurations = [configuration for rivals in self.rows.values() for configuration, _ in rivals]
+        columns = np.column_stack(
+            [hull.energies, hull.mixing, hull.above, energies.std(axis=1), chances]
+        ).tolist()
+        states = [
+            State(configuration, *row) for configuration, row in zip(configurations, columns, strict=True)
+        ]
+        states.sort(key=lambda state: (state.above_hull, tuple(-state.composition), len(state.configuration)))
+        return states[: max(MAX_STATES, int(np.sum(hull.above == 0)))]
+
+
+def _potential_ranges(lattice: Lattice, hull: Hull) -> dict[str, list[float]]:
+    ranges = {}
+    for column, (sublattice, species) in enumerate(lattice.columns):
+        first = column - sublattice.species.index(species)
+        if column != first and np.abs(hull.axes[:, column]).sum() > 1e-6:
+            slopes = hull.slopes[:, column] - hull.slopes[:, first]
+            margin = max(0.1 * np.ptp(slopes), 0.05)
+            ranges[species] = [float(slopes.min() - margin), float(slopes.max() + margin)]
+    return ranges

@@ -1,0 +1,268 @@
+"""A whole study of a model: its ground states, then heating and cooling at each composition or chemical potential.
+
+It comes in three steps that pass plain dictionaries, so that a campaign can run the jobs as Fireworks.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from buss_workflows.clusters import ClusterExpansion
+from buss_workflows.errors import InputError
+from buss_workflows.lattice import Configuration, Domain, Lattice
+from buss_workflows.montecarlo.sampler import chemical_terms
+from buss_workflows.thermo.annealing import DISORDERED, annealed, temperature_scale
+from buss_workflows.thermo.cells import large_matrix, random_cell, site_fractions
+from buss_workflows.thermo.results import Thermodynamics
+from buss_workflows.thermo.search import GroundStates, ground_states
+from buss_workflows.thermo.settings import ThermoSettings
+from buss_workflows.thermo.sweep import SWEEPS, thermodynamics
+from buss_workflows.thermo.transitions import Transition
+
+FORMAT = 1
+MAX_COMPOSITIONS = 3  # studied by default
+POTENTIALS = 7  # in an automatic scan
+AGREEMENT = 0.02  # peaks this close, as a share of the temperature, agree whatever their errors
+SAME_ENERGY = 5e-4  # eV per atom
+
+
+@dataclass
+class Peak:
+    """One transition, as each method saw it."""
+
+    seen: dict[str, Transition]
+
+    @property
+    def best(self) -> Transition:
+        return next(
+            self.seen[method] for method in ("tempering", "heating", "cooling") if method in self.seen
+        )
+
+    @property
+    def agreed(self) -> bool:
+        """Whether heating and cooling both show it, at one temperature."""
+        if not {"heating", "cooling"} <= self.seen.keys():
+            return False
+        up, down = self.seen["heating"], self.seen["cooling"]
+        return abs(up.temperature - down.temperature) <= max(
+            3 * np.hypot(up.error, down.error), AGREEMENT * up.temperature
+        )
+
+    def __str__(self) -> str:
+        best = self.best
+        text = f"{best.temperature:.0f} ± {best.error:.0f} K"
+        if best.interval[1] - best.interval[0] > 1e-6:
+            verdict = (
+                "more training data would narrow it"
+                if best.needs_more_data
+                else "more training data would change little"
+            )
+            text += f"; 95% of the committee between {best.interval[0]:.0f} and {best.interval[1]:.0f} K, so {verdict}"
+        if self.agreed:
+            return f"{text}. Heating and cooling agree."
+        seen = (
+            f"{m} {self.seen[m].temperature:.0f} K" if m in self.seen else f"{m} none"
+            for m in ("heating", "cooling")
+        )
+        return f"{text}. Heating and cooling disagree: {', '.join(seen)}."
+
+
+@dataclass
+class Condition:
+    """The runs at one composition or one set of chemical potentials, by method."""
+
+    label: str
+    runs: dict[str, Thermodynamics]
+
+    @property
+    def stem(self) -> str:
+        """The label, fit for a file name."""
+        return re.sub(r"[^A-Za-z0-9.-]+", "_", self.label.replace("μ", "mu")).strip("_")
+
+    @property
+    def peaks(self) -> list[Peak]:
+        peaks: list[Peak] = []
+        for method, run in self.runs.items():
+            for transition in sorted(run.transitions, key=lambda t: -t.height):
+                free = [peak for peak in peaks if method not in peak.seen]
+                gaps = [abs(np.log(peak.best.temperature / transition.temperature)) for peak in free]
+                if gaps and min(gaps) < 0.3:
+                    free[int(np.argmin(gaps))].seen[method] = transition
+                else:
+                    peaks.append(Peak({method: transition}))
+        return sorted(peaks, key=lambda peak: peak.best.temperature)
+
+    @property
+    def stuck(self) -> np.ndarray:
+        """The temperatures at which heating and cooling end at different energies."""
+        up, down = self.runs["heating"], self.runs["cooling"]
+        noise = 5 * np.hypot(up.energy_error, down.energy_error)
+        return up.temperatures[np.abs(up.energy - down.energy) > noise + SAME_ENERGY * up.sites]
+
+
+@dataclass
+class Study:
+    lattice: Lattice
+    ground_states: GroundStates
+    conditions: list[Condition]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "lattice": self.lattice.to_dict(),
+            "ground_states": self.ground_states.to_dict(),
+            "conditions": [
+                {"label": condition.label, "runs": [run.to_dict() for run in condition.runs.values()]}
+                for condition in self.conditions
+            ],
+        }
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> Study:
+        if record["format"] != FORMAT:
+            raise InputError(f"These thermodynamics have format {record['format']}; upgrade buss_workflows.")
+        lattice = Lattice.from_dict(record["lattice"])
+        conditions = [
+            Condition(
+                condition["label"],
+                {run["method"]: Thermodynamics.from_dict(run) for run in condition["runs"]},
+            )
+            for condition in record["conditions"]
+        ]
+        return cls(lattice, GroundStates.from_dict(lattice, record["ground_states"]), conditions)
+
+
+def plan_study(
+    model: ClusterExpansion,
+    domain: Domain | None,
+    settings: ThermoSettings,
+    seed: int = 0,
+    cell: Configuration | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Find the ground states, and list the jobs. `cell` replaces the cells that the study would build."""
+    lattice, rng = model.space.lattice, np.random.default_rng(seed)
+    asked = [site_fractions(lattice, amounts) for amounts in settings.compositions]
+    scan = [] if settings.chemical_potentials == "auto" else settings.chemical_potentials
+    for potentials in scan:
+        chemical_terms(lattice, potentials)
+    ground = ground_states(model, domain, seed, progress=progress)
+    if settings.chemical_potentials == "auto":
+        scan = _potential_scan(ground)
+    sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
+    stable = [(state.composition * len(lattice) / sites, state) for state in ground.stable]
+    if not asked and not scan:
+        asked = [] if cell else _default_compositions(stable)
+
+    def tiled(small: Configuration) -> Configuration:
+        return small.in_supercell(large_matrix(lattice, small.supercell.matrix, settings.atoms))
+
+    starts: list[
+        tuple[Configuration, bool, dict[str, float] | None]
+    ] = []  # cell, whether ordered, potentials
+    for fractions in asked:
+        match = next((state for own, state in stable if np.allclose(own, fractions, atol=1e-4)), None)
+        start = tiled(match.configuration) if match else random_cell(lattice, fractions, settings.atoms, rng)
+        starts.append((start, match is not None, None))
+    for potentials in scan:
+        work = chemical_terms(lattice, potentials)[0]
+        lowest = min(ground.stable, key=lambda state: state.energy - work @ state.composition)
+        starts.append((cell or tiled(lowest.configuration), True, potentials))
+    if cell and not scan:
+        starts.append((cell, True, None))
+
+    highest = settings.highest or max(DISORDERED / 2 * temperature_scale(model), 2 * (settings.lowest or 0))
+    temperatures = np.geomspace(settings.lowest or highest / 40, highest, settings.points).round(3).tolist()
+    jobs = [
+        {
+            "label": start.formula
+            if potentials is None
+            else ", ".join(f"μ({s}) = {v:.4g} eV" for s, v in potentials.items()),
+            "method": method,
+            "cell": start.to_dict(),
+            "ordered": ordered,
+            "chemical_potentials": potentials,
+            "temperatures": temperatures,
+            "sweeps": settings.sweeps,
+            "seed": int(rng.integers(2**31)),
+        }
+        for start, ordered, potentials in starts
+        for method in ("heating", "cooling")
+    ]
+    return {"ground_states": ground.to_dict(), "jobs": jobs}
+
+
+def _default_compositions(stable: list[tuple[np.ndarray, Any]]) -> list[np.ndarray]:
+    """The deepest ordered ground states; where the species would rather separate, the middle of the range."""
+    ordered = sorted((s for s in stable if s[1].mixing_energy < -1e-6), key=lambda s: s[1].mixing_energy)
+    distinct = {tuple(fractions.round(6)): fractions for fractions, _ in ordered}
+    return list(distinct.values())[:MAX_COMPOSITIONS] or [
+        np.unique([s[0] for s in stable], axis=0).mean(axis=0)
+    ]
+
+
+def _potential_scan(ground: GroundStates) -> list[dict[str, float]]:
+    ranges = ground.chemical_potentials
+    if len(ranges) != 1:
+        hint = "; ".join(
+            f"{species} from {low:.3f} to {high:.3f} eV" for species, (low, high) in ranges.items()
+        )
+        raise InputError(
+            f"chemical_potentials: `auto` scans one variable, so give the values. The hull suggests {hint}."
+            if ranges
+            else "chemical_potentials: the model knows only one composition, so a semi-grand run has no meaning."
+        )
+    ((species, (low, high)),) = ranges.items()
+    return [{species: value} for value in np.linspace(low, high, POTENTIALS).round(4).tolist()]
+
+
+def run_job(model: ClusterExpansion, job: dict[str, Any], progress: bool = False) -> dict[str, Any]:
+    start = Configuration.from_dict(model.space.lattice, job["cell"])
+    if job["method"] == "heating" and not job["ordered"]:
+        start = annealed(model, start, 10 * (job["sweeps"] or SWEEPS), job["seed"])
+    return thermodynamics(
+        model,
+        start,
+        job["temperatures"],
+        job["seed"],
+        chemical_potentials=job["chemical_potentials"],
+        method=job["method"],
+        sweeps=job["sweeps"],
+        progress=progress and f"{job['label']}, {job['method']}",
+    ).to_dict()
+
+
+def finish_study(
+    model: ClusterExpansion, plan: dict[str, Any], results: list[dict[str, Any]], progress: bool = False
+) -> dict[str, Any]:
+    """Pair the jobs' results. Where heating and cooling stuck at different energies, temper that range."""
+    conditions = []
+    for job, heating, cooling in zip(plan["jobs"][::2], results[::2], results[1::2], strict=True):
+        condition = Condition(
+            job["label"], {run["method"]: Thermodynamics.from_dict(run) for run in (heating, cooling)}
+        )
+        if len(condition.stuck):
+            span = [t for t in job["temperatures"] if t <= 1.5 * condition.stuck.max()]
+            tempered = run_job(model, {**job, "method": "tempering", "temperatures": span}, progress)
+            condition.runs["tempering"] = Thermodynamics.from_dict(tempered)
+        conditions.append(condition)
+    lattice = model.space.lattice
+    return Study(lattice, GroundStates.from_dict(lattice, plan["ground_states"]), conditions).to_dict()
+
+
+def run_study(
+    model: ClusterExpansion,
+    domain: Domain | None = None,
+    settings: ThermoSettings | None = None,
+    seed: int = 0,
+    cell: Configuration | None = None,
+    progress: bool = False,
+) -> Study:
+    """All three steps, here."""
+    plan = plan_study(model, domain, settings or ThermoSettings.model_validate({}), seed, cell, progress)
+    results = [run_job(model, job, progress) for job in plan["jobs"]]
+    return Study.from_dict(finish_study(model, plan, results, progress))

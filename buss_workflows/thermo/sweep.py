@@ -1,0 +1,236 @@
+"""Thermodynamics over a range of temperatures: cooling, heating or parallel tempering."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count, pairwise
+
+import numpy as np
+from ase import Atoms
+from ase.units import kB
+from rich.console import Console
+from rich.progress import Progress
+
+from buss_workflows.clusters import ClusterExpansion
+from buss_workflows.cores import available_cores
+from buss_workflows.errors import InputError
+from buss_workflows.lattice import Configuration
+from buss_workflows.montecarlo import MonteCarlo
+from buss_workflows.montecarlo.sampler import chemical_terms
+from buss_workflows.thermo import free_energy
+from buss_workflows.thermo.annealing import DISORDERED, annealed, temperature_scale
+from buss_workflows.thermo.measure import Point, Recorder
+from buss_workflows.thermo.pairs import pair_shells
+from buss_workflows.thermo.results import Thermodynamics
+from buss_workflows.thermo.transitions import find_peaks, transitions
+
+METHODS = ("cooling", "heating", "tempering")
+SMALL_CELL = 128  # sites that can change; up to here replicas exchange freely, and tempering is the default
+SWEEPS, STEPS = 2000, 1_000_000  # a default run is at least both
+WANTED_SAMPLES, MAX_EXTENSIONS = 200, 3  # a default run doubles until it has this many independent samples
+LEAD_SHARE = 0.25  # of a run's length, for carrying the state on to the next temperature
+REFINEMENTS, FINEST = 3, 0.004
+MAX_TEMPERATURES = 2000
+
+
+def thermodynamics(
+    model: ClusterExpansion,
+    atoms: Atoms | Configuration,
+    temperatures: Sequence[float] | np.ndarray,
+    seed: int = 0,
+    *,
+    chemical_potentials: Mapping[str, float] | None = None,
+    method: str | None = None,
+    sweeps: int | None = None,
+    refine: bool = True,
+    shells: int = 6,
+    workers: int | None = None,
+    progress: bool | str = False,
+) -> Thermodynamics:
+    """Sample the cell of `atoms` at each temperature: canonically, or semi-grand with `chemical_potentials`.
+
+    `method` is "cooling" from disorder, "heating" from `atoms` as given, or "tempering"; by default small
+    cells are tempered and large ones cooled. Without `sweeps`, each run lasts as its autocorrelation needs.
+    The result does not depend on `workers`.
+    """
+    given = np.atleast_1d(np.asarray(temperatures, float))
+    if (
+        given.ndim != 1
+        or not 0 < len(given) <= MAX_TEMPERATURES
+        or not np.all((given > 0) & np.isfinite(given))
+    ):
+        raise InputError(f"temperatures: give 1 to {MAX_TEMPERATURES} temperatures above 0 K.")
+    if method not in (None, *METHODS):
+        raise InputError(f"method: {method!r} is not one of {', '.join(METHODS)}.")
+    if (sweeps is not None and sweeps < 20) or shells < 1:
+        raise InputError("A run needs at least 20 sweeps and one shell.")
+    start = model.space.lattice.locate(atoms)
+    pool = ThreadPoolExecutor(workers or available_cores())
+    with Progress(console=Console(stderr=True), disable=not progress, transient=True) as bar:
+        task = bar.add_task(progress if isinstance(progress, str) else "Sampling", total=len(given))
+        run = _Sweep(
+            model, start, seed, chemical_potentials, sweeps, shells, pool, lambda n: bar.advance(task, n)
+        )
+        method = method or ("tempering" if run.changeable <= SMALL_CELL else "cooling")
+        wanted = set(given.tolist())
+        try:
+            ladder = run.ladder(wanted, tight=method == "tempering")
+            bar.update(task, total=len(ladder))
+            if method == "tempering":
+                run.temper(ladder)
+            else:
+                run.follow(ladder if method == "heating" else ladder[::-1], wanted)
+            for _ in range(REFINEMENTS if refine else 0):
+                more = _around_peaks([run.points[t] for t in sorted(wanted)], len(start))
+                bar.update(task, total=len(run.points) + len(more))
+                run.insert(more, from_below=method == "heating")
+                wanted |= set(more)
+        finally:
+            run.stopped = True
+            pool.shutdown(cancel_futures=True)
+
+    falling = sorted(run.points, reverse=True)
+    states = free_energy.log_states(start, run.open_species)
+    free = dict(
+        zip(falling, free_energy.integrate([run.points[t] for t in falling], len(start), states), strict=True)
+    )
+    points = [run.points[temperature] for temperature in sorted(wanted)]
+    lattice = start.lattice
+    return Thermodynamics(
+        temperatures=given,
+        points=points,
+        free_energies={temperature: free[temperature] for temperature in sorted(wanted)},
+        transitions=transitions(points, len(start), model.coefficients),
+        method=method,
+        sites=len(start),
+        chemical_potentials=None if chemical_potentials is None else dict(chemical_potentials),
+        columns=[s if len(lattice.sublattices) == 1 else f"{s}[{sub.name}]" for sub, s in lattice.columns],
+        species=run.shells.species,
+        shells=run.shells.distances,
+        coldest=run.states[falling[-1]].to_dict(),
+    )
+
+
+def _around_peaks(points: list[Point], sites: int) -> list[float]:
+    """Temperatures that halve the two intervals on each side of the tallest peaks."""
+    more = set()
+    for _, top, _ in find_peaks(points, sites)[:3]:
+        for low, high in pairwise(point.temperature for point in points[max(top - 2, 0) : top + 3]):
+            if high / low > 1 + 2 * FINEST:
+                more.add(float(np.sqrt(low * high)))
+    return sorted(more)
+
+
+class _Sweep:
+    """The points measured so far, and the state in which each ended."""
+
+    def __init__(
+        self,
+        model: ClusterExpansion,
+        start: Configuration,
+        seed: int,
+        chemical_potentials: Mapping[str, float] | None,
+        sweeps: int | None,
+        shells: int,
+        pool: ThreadPoolExecutor,
+        advance: Callable[[float], None],
+    ) -> None:
+        self.model, self.start, self.chemical_potentials = model, start, chemical_potentials
+        self.pool, self.advance, self.stopped = pool, advance, False
+        self.potentials, self.open_species = chemical_terms(start.lattice, chemical_potentials)
+        self.shells = pair_shells(start.lattice, shells)
+        self.changeable = sum(map(len, start.supercell.sublattice_sites))
+        self.sweeps = sweeps or max(SWEEPS, STEPS // self.changeable)
+        self.extensions = 0 if sweeps else MAX_EXTENSIONS
+        self.seeds = ((seed, stream) for stream in count())
+        self.points: dict[float, Point] = {}
+        self.states: dict[float, Configuration] = {}
+
+    def chain(self, state: Configuration) -> MonteCarlo:
+        return MonteCarlo(self.model, state, next(self.seeds), self.chemical_potentials)
+
+    def recorder(self, temperature: float, sweeps: int) -> Recorder:
+        snapshots = 1000 if self.changeable <= SMALL_CELL else 200
+        return Recorder(temperature, sweeps, snapshots, self.shells, self.potentials)
+
+    def ladder(self, wanted: set[float], tight: bool) -> list[float]:
+        """The wanted temperatures, with rungs between them and up to full disorder."""
+        probe = self.chain(self.start)
+        probe.run(5 * probe.sweep, np.inf)
+        energies, counts = probe.trace(100, probe.sweep | 1, np.inf)
+        random = (energies - counts @ self.potentials).std() / np.sqrt(self.changeable) / kB
+        hottest = max(*wanted, DISORDERED * max(temperature_scale(self.model), random))
+        ratio = min(1.25, 1 + 2.5 / np.sqrt(self.changeable)) if tight else 1.25
+        rungs = {min(wanted)}
+        for low, high in pairwise(sorted({*wanted, hottest})):
+            steps = int(np.clip(np.ceil(np.log(high / low) / np.log(ratio) - 1e-6), 1, 60))
+            rungs |= {*np.geomspace(low, high, steps + 1)[1:-1].tolist(), high}
+        return sorted(rungs)
+
+    def follow(self, path: list[float], wanted: set[float]) -> None:
+        """One chain leads along the path; at each temperature a copy stays behind and is measured."""
+        lead, running = self.chain(self.start), {}
+        for temperature in path:
+            share = LEAD_SHARE if temperature in wanted else LEAD_SHARE / 2
+            lead.run(int(share * self.sweeps * lead.sweep), temperature)
+            chain = self.chain(lead.configuration)
+            running[temperature] = self.pool.submit(self._measure, chain, temperature, temperature in wanted)
+        self._collect(running)
+
+    def insert(self, temperatures: list[float], from_below: bool) -> None:
+        """Measure further temperatures, each starting from its neighbour's last state."""
+        known, running = sorted(self.states), {}
+        for temperature in temperatures:
+            chain = self.chain(self.states[known[np.searchsorted(known, temperature) - from_below]])
+            running[temperature] = self.pool.submit(self._measure, chain, temperature, True, LEAD_SHARE)
+        self._collect(running)
+
+    def _collect(self, running: dict[float, Future[tuple[Point, Configuration]]]) -> None:
+        for temperature, future in running.items():
+            self.points[temperature], self.states[temperature] = future.result()
+
+    def _measure(
+        self, chain: MonteCarlo, temperature: float, wanted: bool, settling: float = 0.0
+    ) -> tuple[Point, Configuration]:
+        chain.run(int(settling * self.sweeps * chain.sweep), temperature)
+        sweeps = self.sweeps if wanted else max(20, self.sweeps // 8)
+        recorder = self.recorder(temperature, sweeps)
+        for lengths in [1, *(2**k for k in range(self.extensions * wanted))]:
+            for _ in range(lengths * recorder.rounds):
+                if self.stopped:
+                    raise InterruptedError
+                recorder.advance(chain)
+            point = recorder.point()
+            if point.equilibrated and point.independent_samples >= WANTED_SAMPLES:
+                break
+        self.advance(1)
+        return point, chain.configuration
+
+    def temper(self, ladder: list[float]) -> None:
+        """Replica exchange. The replicas are heated from the lowest state known, since melting sticks less."""
+        cold = annealed(self.model, self.start, self.sweeps, next(self.seeds), self.chemical_potentials)
+        lead = min(self.chain(cold), self.chain(self.start), key=self._potential)
+        chains = []
+        for temperature in ladder:
+            lead.run(int(LEAD_SHARE / 2 * self.sweeps * lead.sweep), temperature)
+            chains.append(self.chain(lead.configuration))
+        rng, betas = np.random.default_rng(next(self.seeds)), 1 / (kB * np.array(ladder))
+        recorders = [self.recorder(temperature, self.sweeps) for temperature in ladder]
+        rounds = recorders[0].rounds
+        for turn in range(-rounds // 4, rounds):
+            if turn == 0:  # the first turns only mix the replicas
+                recorders = [self.recorder(temperature, self.sweeps) for temperature in ladder]
+            list(self.pool.map(Recorder.advance, recorders, chains))
+            for k in range(turn % 2, len(chains) - 1, 2):
+                gain = (betas[k] - betas[k + 1]) * (
+                    self._potential(chains[k]) - self._potential(chains[k + 1])
+                )
+                if gain > -rng.exponential():
+                    chains[k], chains[k + 1] = chains[k + 1], chains[k]
+            self.advance(0.8 * len(ladder) / rounds)
+        self.points = dict(zip(ladder, self.pool.map(Recorder.point, recorders), strict=True))
+        self.states = {
+            temperature: chain.configuration for temperature, chain in zip(ladder, chains, strict=True)
+        }
+
+    def _potential(self, chain: MonteCarlo) -> float:
+        return float(chain.energy - self.potentials @ chain.composition)

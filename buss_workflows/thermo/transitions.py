@@ -1,0 +1,106 @@
+"""Peaks of the heat capacity, with their errors from sampling and from the committee."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from ase.units import kB
+from scipy.interpolate import CubicSpline, PchipInterpolator
+
+from buss_workflows.thermo.measure import Point
+
+SMOOTHING = 1.1  # grid points
+SMALLEST_PEAK = 0.01  # k_B per site
+ENOUGH_DFT = 0.05  # half-width of the interval, as a share of the temperature
+
+
+@dataclass
+class Transition:
+    """`error` is one sigma of the sampling and the grid. `interval` holds 95% of the committee."""
+
+    temperature: float
+    error: float
+    interval: tuple[float, float]
+    height: float
+
+    @property
+    def needs_more_data(self) -> bool:
+        return self.interval[1] - self.interval[0] > 2 * ENOUGH_DFT * self.temperature
+
+
+def smoother(x: np.ndarray) -> np.ndarray:
+    """The matrix of a local quadratic fit whose window is a few grid points, so it narrows where the grid does."""
+    rows = np.eye(len(x))
+    if len(x) < 5:
+        return rows
+    for index, row in enumerate(rows):
+        roots = np.exp(-0.25 * ((np.arange(len(x)) - index) / SMOOTHING) ** 2)
+        row[:] = np.linalg.pinv(np.vander(x - x[index], 3) * roots[:, None])[-1] * roots
+    return rows
+
+
+def smooth_curve(points: list[Point]) -> tuple[np.ndarray, np.ndarray]:
+    """Temperatures and a smooth heat capacity, through points of rising temperature."""
+    x = np.log([point.temperature for point in points])
+    values = np.maximum(smoother(x) @ [point.heat_capacity[0] for point in points], 0)
+    if len(points) < 2:
+        return np.exp(x), values
+    dense = np.interp(np.linspace(0, len(x) - 1, 10 * len(x)), np.arange(len(x)), x)
+    return np.exp(dense), PchipInterpolator(x, values)(dense)
+
+
+def heat_capacities(points: list[Point], sites: int) -> tuple[np.ndarray, np.ndarray]:
+    """The heat capacity and its error, raised beside a latent heat that fell between two points."""
+    values, errors = np.array([point.heat_capacity for point in points]).T
+    energy, noise = np.array([point.potential for point in points]).T
+    scale = sites * kB * np.diff([point.temperature for point in points])
+    # Only a step that every colder and every hotter point confirms counts.
+    steps = (np.minimum.accumulate(energy[::-1])[::-1][1:] - np.maximum.accumulate(energy)[:-1]) / scale
+    step_errors = np.hypot(noise[1:], noise[:-1]) / scale
+    for k in np.flatnonzero(steps > 2 * np.maximum(values[1:], values[:-1]) + 4 * step_errors):
+        values[k : k + 2] = np.maximum(values[k : k + 2], steps[k])
+    return values, errors
+
+
+def find_peaks(points: list[Point], sites: int) -> list[tuple[int, int, int]]:
+    """Each clear peak as (left, top, right), the outer points at half its prominence. The tallest comes first."""
+    if len(points) < 3:
+        return []
+    values, errors = heat_capacities(points, sites)
+    peaks = []
+    for top in range(1, len(values) - 1):
+        if values[top] <= values[top - 1] or values[top] < values[top + 1]:
+            continue
+        sides = []
+        for way in (np.arange(top - 1, -1, -1), np.arange(top + 1, len(values))):
+            way = way[np.cumprod(values[way] <= values[top]).astype(bool)]
+            sides.append((way, way[values[way].argmin()]))
+        saddle = max((low for _, low in sides), key=lambda low: values[low])
+        prominence = values[top] - values[saddle]
+        # Near a transition the chain is slow and the top is noisy, so its error counts only in part.
+        noise = np.hypot(min(errors[top], 0.1 * values[top]), errors[saddle])
+        if prominence > max(4 * noise, 0.12 * values[top], SMALLEST_PEAK):
+            left, right = (way[values[way] <= values[top] - prominence / 2][0] for way, _ in sides)
+            peaks.append((int(left), top, int(right)))
+    return sorted(peaks, key=lambda peak: -values[peak[1]])
+
+
+def transitions(points: list[Point], sites: int, members: np.ndarray) -> list[Transition]:
+    """The transitions among points of rising temperature, the coldest first."""
+    x = np.log([point.temperature for point in points])
+    found = []
+    for left, top, right in find_peaks(points, sites):
+        values, errors = heat_capacities(points, sites)
+        draws = values + errors * np.random.default_rng(0).normal(size=(200, len(x)))
+        dense = np.linspace(x[left], x[right], 400)
+        curves = CubicSpline(x, np.vstack([values, draws]) @ smoother(x).T, axis=1)(dense)
+        summits = np.exp(dense[curves.argmax(axis=1)])
+        grid = summits[0] * (x[top + 1] - x[top - 1]) / 2 / np.sqrt(12)
+        # Clausius-Clapeyron: a member moves the peak by the share by which it changes the energy released there.
+        released = points[right].potential[0] - points[left].potential[0]
+        shifts = sites * (members - members.mean(axis=0)) @ (points[right].features - points[left].features)
+        low, high = np.maximum(
+            summits[0] * (1 + np.quantile(shifts / max(released, 1e-9), [0.025, 0.975])), 0
+        )
+        error = float(np.hypot(summits[1:].std(), grid))
+        found.append(Transition(float(summits[0]), error, (float(low), float(high)), float(curves[0].max())))
+    return sorted(found, key=lambda transition: transition.temperature)

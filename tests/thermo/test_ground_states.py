@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from ase.build import bulk
+from exact import ising_model
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import linprog
+from systems import SYSTEMS, data_set, random_model, workload
+
+import buss_workflows as buss
+from buss_workflows.thermo import ThermoSettings, lower_hull, run_study
+from buss_workflows.thermo.cells import large_matrix, site_fractions
+from buss_workflows.thermo.hull import Hull
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4), st.integers(1, 25))
+def test_the_hull_matches_linear_programming(seed, species, count):
+    rng = np.random.default_rng(seed)
+    compositions, energies = rng.multinomial(6, np.ones(species) / species, count) / 6, rng.normal(size=count)
+    floors = [linprog(energies, A_eq=compositions.T, b_eq=row).fun for row in compositions]
+    assert lower_hull(compositions, energies) == pytest.approx(energies - floors, abs=1e-6)
+
+
+def test_hulls_of_two_points_one_composition_and_a_line():
+    assert lower_hull([0, 1], [-3, -4]).tolist() == [0, 0]
+    assert lower_hull([0.5, 0.5], [-3, -4]).tolist() == [1, 0]
+    assert lower_hull([0, 0.5, 1], [-3, -3.5, -4]).tolist() == [0, 0, 0]
+    assert Hull([0, 0.5, 1], [-3, -3.6, -4]).mixing == pytest.approx([0, -0.1, 0])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_annealing_finds_what_enumeration_finds(seed):
+    domain = buss.Domain.from_sites(SYSTEMS["A"][0], {"Zn": {"Cu": 2, "Zn": 1, "Sn": 1}}, 24)
+    model = random_model(buss.ClusterSpace(domain.lattice, [8, 5.5, 4]), members=10, seed=seed)
+    exact = buss.ground_states(model, domain, enumerate_atoms=24)
+    found = buss.ground_states(model, domain, enumerate_atoms=0)
+    assert found.stable[0].energy == pytest.approx(exact.stable[0].energy, abs=1e-9)
+    assert sum(state.probability for state in exact.states) >= 1 - 1e-9
+
+
+def test_annealing_finds_the_enumerated_hull_at_free_composition():
+    model = random_model(workload("fcc"), seed=3)
+    domain = buss.Domain(model.space.lattice, 10)
+    exact, found = (buss.ground_states(model, domain, enumerate_atoms=n).stable for n in (10, 2))
+    assert {round(s.energy, 8) for s in found} == {round(s.energy, 8) for s in exact}
+
+
+def test_the_fcc_antiferromagnet_has_its_known_ground_states_and_fields():
+    model = ising_model(bulk("Cu"), -0.01)
+    ground = buss.ground_states(model, buss.Domain(model.space.lattice, 8))
+    depths = {state.composition[1]: state.mixing_energy for state in ground.stable}
+    assert [depths[x] for x in (0.25, 0.5, 0.75)] == pytest.approx([-0.06, -0.08, -0.06])
+    low, high = ground.chemical_potentials["Au"]
+    assert low < -0.24 < 0.24 < high < 0.3  # the critical field is 12 J
+
+
+def test_the_hull_of_a_model_agrees_with_the_hull_of_its_dft_energies(shared):
+    lattice, structures = data_set(shared, "AgPd_fcc")
+    energies = np.array([atoms.get_potential_energy() for atoms in structures])
+    model = buss.fit(buss.ClusterSpace(lattice, [13.5, 6.5, 6.0]), structures, energies)
+    stable = buss.ground_states(model, buss.Domain(lattice, 8)).stable
+    silver = np.array([atoms.symbols.count("Ag") / len(atoms) for atoms in structures])
+    per_atom = energies / [len(atoms) for atoms in structures]
+    floor = per_atom - lower_hull(silver, per_atom)
+    ours = np.interp(silver, *np.array(sorted((s.composition[1], s.energy) for s in stable)).T)
+    assert np.sqrt(np.mean((ours - floor) ** 2)) < model.cv_error
+
+
+def test_a_study_heats_and_cools_the_ground_state():
+    model = ising_model(bulk("Fe", "bcc", a=2.9), -0.01)
+    settings = ThermoSettings(
+        atoms=432, points=12, sweeps=1000, lowest=300, highest=1500, compositions=[{"Cu": 1, "Au": 1}]
+    )
+    study = run_study(model, buss.Domain(model.space.lattice, 4), settings)
+    (peak,) = study.conditions[0].peaks
+    assert study.conditions[0].label == "Cu216Au216"
+    assert peak.agreed
+    assert peak.best.temperature == pytest.approx(6.354 * 116.05, rel=0.06)  # B2 order, in a small cell
+
+
+def test_large_cells_are_compact_multiples():
+    lattice = workload("A").lattice
+    kesterite = np.array([[-1, 1, 1], [1, -1, 1], [1, 1, 0]])
+    cell = lattice.supercell(large_matrix(lattice, kesterite, 1728))
+    assert len(cell) == 1728
+    assert np.linalg.norm(cell.cell, axis=1) == pytest.approx([6 * 5.43] * 3)
+
+
+def test_compositions_are_read_per_sublattice():
+    oxide = buss.Lattice(bulk("LiO", "rocksalt", a=4.2), [["Li", "X"], ["O"]])
+    assert site_fractions(oxide, {"Li": 1, "O": 4}) == pytest.approx([0.75, 0.25])
+    assert site_fractions(workload("A").lattice, {"Cu": 2, "Zn": 1, "Sn": 1}) == pytest.approx(
+        [0.5, 0.25, 0.25]
+    )
+    with pytest.raises(buss.InputError, match="no Fe"):
+        site_fractions(oxide, {"Fe": 1})
