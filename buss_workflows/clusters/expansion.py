@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,17 +12,40 @@ from numpy.typing import ArrayLike
 
 from buss_workflows.clusters.space import ClusterSpace
 from buss_workflows.errors import InputError
+from buss_workflows.lattice import Configuration
+from buss_workflows.lattice.equivalence import smallest_period
 from buss_workflows.learning.noise import Noise
 
 if TYPE_CHECKING:
     from ase import Atoms
 
     from buss_workflows.clusters.calculator import ExpansionCalculator
-    from buss_workflows.lattice import Configuration
 
 FORMAT = 1
 KIND = "buss cluster expansion"
 MAX_FILE_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Design:
+    """Structures as a fit sees them, one row each."""
+
+    configurations: list[Configuration]
+    features: np.ndarray
+    sizes: np.ndarray  # lattice sites of the cell
+    periods: np.ndarray  # lattice sites of the smallest cell that holds the same structure
+
+    @classmethod
+    def of(cls, space: ClusterSpace, structures: "Sequence[Atoms | Configuration]") -> "Design":
+        found = [space.lattice.locate(structure) for structure in structures]
+        cells = [smallest_period(c.supercell.form, c.by_cell).diagonal().prod() for c in found]
+        sizes = np.array([len(configuration) for configuration in found], float)
+        return cls(found, space.feature_matrix(found), sizes, len(space.lattice) * np.array(cells, float))
+
+    def take(self, rows: "Sequence[int] | np.ndarray") -> "Design":
+        index = np.asarray(rows, int)
+        chosen = [self.configurations[row] for row in index]
+        return Design(chosen, self.features[index], self.sizes[index], self.periods[index])
 
 
 class ClusterExpansion:
@@ -66,13 +90,15 @@ class ClusterExpansion:
 
     def energy(self, structure: "Atoms | Configuration") -> float:
         """The members' mean."""
-        features, sizes = self.design([structure])
-        return float(sizes[0] * features[0] @ self.mean)
+        configuration = self.space.lattice.locate(structure)
+        return float(len(configuration) * self.space.features(configuration) @ self.mean)
 
     def spread(self, structure: "Atoms | Configuration") -> float:
         """The members' standard deviation."""
-        features, sizes = self.design([structure])
-        return float(sizes[0] * self.spreads_per_atom(features)[0])
+        configuration = self.space.lattice.locate(structure)
+        return float(
+            len(configuration) * np.linalg.norm(self.deviations @ self.space.features(configuration))
+        )
 
     def uncertainty(self, structure: "Atoms | Configuration") -> float:
         """The one-sigma error: the spread, and what these clusters cannot describe."""
@@ -80,18 +106,12 @@ class ClusterExpansion:
 
     def predict(self, structures: "Sequence[Atoms | Configuration]") -> tuple[np.ndarray, np.ndarray]:
         """The energy and the uncertainty of each structure."""
-        return self.predict_features(*self.design(structures))
-
-    def predict_features(self, features: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`predict`, from what `design` returns."""
-        sigmas = np.hypot(self.spreads_per_atom(features), self.noise.sigma(features, sizes))
-        return sizes * (features @ self.mean), sizes * sigmas
+        rows = Design.of(self.space, structures)
+        sigmas = np.hypot(self.spreads_per_atom(rows.features), self.noise.sigma(rows.features, rows.periods))
+        return rows.sizes * (rows.features @ self.mean), rows.sizes * sigmas
 
     def spreads_per_atom(self, features: np.ndarray) -> np.ndarray:
         return np.linalg.norm(features @ self.deviations.T, axis=1)
-
-    def design(self, structures: "Sequence[Atoms | Configuration]") -> tuple[np.ndarray, np.ndarray]:
-        return design(self.space, structures)
 
     def calculator(self) -> "ExpansionCalculator":
         """This model as an ASE calculator."""
@@ -160,12 +180,3 @@ class ClusterExpansion:
             return cls.from_dict(record)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-
-
-def design(
-    space: ClusterSpace, structures: "Sequence[Atoms | Configuration]"
-) -> tuple[np.ndarray, np.ndarray]:
-    """The features (structures, functions), and the sites of each cell, vacant ones included."""
-    configurations = [space.lattice.locate(structure) for structure in structures]
-    features = space.feature_matrix(configurations) if configurations else np.zeros((0, len(space)))
-    return features, np.array([len(configuration) for configuration in configurations], float)

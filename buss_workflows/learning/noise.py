@@ -8,25 +8,29 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Noise:
-    """One sigma per atom: `level * (1 + excess / scale) ** growth * size ** -shrink`.
+    """One sigma per atom, for a structure that repeats after `period` sites.
 
-    `excess` is the linear form `direction` of the features, clipped to [0, `ceiling`]. It says how far
-    a structure is predicted to lie above the stable ones.
+    Its square is `(level * (1 + excess) ** growth * period ** -shrink) ** 2 + long_range ** 2 / period`.
+    `excess` is the linear form `direction` of the features, clipped to [0, `ceiling`]: how far the structure
+    is predicted to lie above the stable ones. Periods beyond `longest` count as `longest`.
     """
 
     level: float = 0.0
     direction: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    scale: float = 1.0
     ceiling: float = 0.0
     growth: float = 0.0
     shrink: float = 0.0
+    long_range: float = 0.0
+    longest: float = 1.0
 
-    def sigma(self, features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Features (structures, functions) and sites per cell (structures,) give (structures,)."""
-        excess = np.clip(features @ self.direction, 0, self.ceiling) if len(self.direction) else 0.0
-        return (
-            self.level * (1 + excess / self.scale) ** self.growth * np.asarray(sizes, float) ** -self.shrink
-        )
+    def excess(self, features: np.ndarray) -> np.ndarray:
+        """Columns beyond those of `direction` are ignored."""
+        return np.clip(features[:, : len(self.direction)] @ self.direction, 0, self.ceiling)
+
+    def sigma(self, features: np.ndarray, periods: np.ndarray) -> np.ndarray:
+        periods = np.minimum(periods, self.longest)
+        local = self.level * (1 + self.excess(features)) ** self.growth * periods**-self.shrink
+        return np.sqrt(local**2 + self.long_range**2 / periods)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: np.asarray(value, float).tolist() for name, value in vars(self).items()}

@@ -1,0 +1,99 @@
+"""The Monte Carlo of one generation: candidates for the batch, and the configurations that matter."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from buss_workflows.clusters import ClusterExpansion
+from buss_workflows.lattice import Configuration, Domain
+from buss_workflows.montecarlo import MonteCarlo
+from buss_workflows.schemes.settings import SelectionSettings
+
+LARGE_SITES = 200  # changing sites of a cell that stands for the bulk
+LARGE_CELLS = 12
+TEMPERATURES = 8
+SWEEPS = 20
+COOLING = 20  # thermal samples run from the anneal's start down by this factor
+MISSES = 200  # random draws in a row that are known, before the rest is enumerated
+
+
+@dataclass(frozen=True)
+class Anneal:
+    lowest: Configuration
+    uncertain: list[tuple[float, Configuration]]  # scores in eV/atom, highest first
+    thermal: list[Configuration]
+
+
+def anneal_cells(
+    model: ClusterExpansion,
+    domain: Domain,
+    settings: SelectionSettings,
+    keep: int,
+    rng: np.random.Generator,
+    stages: int = 1,
+) -> list[Anneal]:
+    """Anneal cells of every size, in random shapes and compositions, with a sample between `stages`."""
+    anneals = []
+    temperatures = np.geomspace(settings.anneal_start, settings.anneal_end, stages + 1)
+    boltzmann = settings.boltzmann if model.scheme == "buss" else None
+    for n_cells in np.resize(rng.permutation(domain.sizes), settings.anneals):
+        chain = MonteCarlo(model, domain.random(rng, int(n_cells)), seed=int(rng.integers(2**63)))
+        thermal = []
+        for start, end in zip(temperatures[:-1], temperatures[1:], strict=True):
+            chain.anneal(settings.anneal_steps // stages, start, end, keep=keep, boltzmann=boltzmann)
+            thermal.append(chain.configuration)
+        # A cell with nothing to swap has had no trial.
+        kept = chain.uncertain or [(chain.spread, chain.configuration)]
+        anneals.append(
+            Anneal(chain.lowest, [(score / len(c), c) for score, c in kept], thermal[: stages // 2])
+        )
+    return anneals
+
+
+def bulk_samples(
+    model: ClusterExpansion, domain: Domain, settings: SelectionSettings, rng: np.random.Generator
+) -> list[Configuration]:
+    """Thermal configurations of cells too large to compute, across the allowed compositions."""
+    samples = []
+    coldest = max(settings.anneal_end, settings.anneal_start / COOLING)
+    compact = domain.supercells(domain.sizes[-1])[0]
+    changing = sum(len(sites) for sites in compact.sublattice_sites)
+    repeats = int(np.ceil((LARGE_SITES / changing) ** (1 / 3) - 0.2)) or 1
+    supercell = domain.lattice.supercell(repeats * compact.matrix)
+    compositions = domain.compositions(compact.n_cells)
+    for counts in compositions[np.resize(rng.permutation(len(compositions)), LARGE_CELLS)]:
+        chain = MonteCarlo(
+            model, domain.decorate(supercell, counts * repeats**3, rng), seed=int(rng.integers(2**63))
+        )
+        for temperature in np.geomspace(settings.anneal_start, coldest, TEMPERATURES):
+            samples += chain.sample(1, SWEEPS * chain.sweep, temperature)
+    return samples
+
+
+def small_cells(domain: Domain, most: int) -> list[Configuration]:
+    """Every structure of the smallest sizes, up to `most` of them."""
+    return [c for c in islice(domain.enumerate(), most) if len(c) >= domain.min_atoms]
+
+
+def is_new(configuration: Configuration, seen: set[str]) -> bool:
+    """Whether it has atoms and is not in `seen`, to which it is added."""
+    new = configuration.key not in seen and bool(configuration.numbers.any())
+    seen.add(configuration.key)
+    return new
+
+
+def random_structures(domain: Domain, seen: set[str], rng: np.random.Generator) -> Iterator[Configuration]:
+    """New structures in random order, for as long as the domain has any."""
+    misses = 0
+    while misses < MISSES:
+        configuration = domain.random(rng)
+        if is_new(configuration, seen):
+            misses = 0
+            yield configuration
+        else:
+            misses += 1
+    for configuration in domain.enumerate():
+        if len(configuration) >= domain.min_atoms and is_new(configuration, seen):
+            yield configuration
