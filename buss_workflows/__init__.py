@@ -19,6 +19,9 @@ _HOMES = {
     "ground_states": "thermo",
     "fit": "schemes",
     "propose": "schemes",
+    "featurize": "shift",
+    "audit": "shift",
+    "acquire": "shift",
 }
 __all__ = list(_HOMES)
 

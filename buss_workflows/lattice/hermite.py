@@ -11,6 +11,12 @@ import numpy as np
 from buss_workflows.compiled import kernel
 
 
+def cells_in(matrix: np.ndarray) -> int:
+    """The size of a supercell: the absolute determinant, exact and quicker than LAPACK."""
+    (a, b, c), (d, e, f), (g, h, i) = matrix.tolist()
+    return int(abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)))
+
+
 @kernel
 def hermite_form(vectors: np.ndarray) -> np.ndarray:
     """The Hermite normal form of the lattice that three or more integer rows span."""

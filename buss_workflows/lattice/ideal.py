@@ -8,7 +8,7 @@ import numpy as np
 from ase import Atoms
 
 from buss_workflows.compiled import kernel
-from buss_workflows.lattice.hermite import cell_index
+from buss_workflows.lattice.hermite import cell_index, cells_in
 from buss_workflows.lattice.supercell import Configuration, Supercell
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def read_ideal(lattice: Lattice, atoms: Atoms) -> tuple[Configuration, np.ndarra
     matrix = np.rint(atoms.cell.array @ inverse)
     if not np.abs(matrix @ lattice.cell - atoms.cell.array).max() < TOLERANCE:
         return None
-    if not len(atoms) or round(abs(np.linalg.det(matrix))) * len(lattice) != len(atoms):
+    if not len(atoms) or cells_in(matrix) * len(lattice) != len(atoms):
         return None
     supercell = Supercell(lattice, matrix)
     occupation, sites = np.full(len(atoms), EMPTY, np.uint8), np.empty(len(atoms), np.int64)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from buss_workflows.errors import InputError
 from buss_workflows.lattice.equivalence import canonical, smallest_period
-from buss_workflows.lattice.hermite import cell_indices, compact_matrices, hermite_form
+from buss_workflows.lattice.hermite import cell_indices, cells_in, compact_matrices, hermite_form
 
 if TYPE_CHECKING:
     from buss_workflows.lattice.parent import Lattice
@@ -27,10 +27,9 @@ class Supercell:
     def __init__(self, lattice: Lattice, matrix: ArrayLike) -> None:
         self.lattice = lattice
         self.matrix = np.ascontiguousarray(np.rint(matrix), np.int64)
-        volume = abs(np.linalg.det(self.matrix)) if self.matrix.shape == (3, 3) else 0
-        if volume < 0.5:
+        self.n_cells = cells_in(self.matrix) if self.matrix.shape == (3, 3) else 0
+        if not self.n_cells:
             raise InputError("A supercell matrix has three independent rows of three integers.")
-        self.n_cells = round(volume)
         if len(self) > MAX_SITES:
             raise InputError(f"A cell of {len(self):,} sites is past the limit of {MAX_SITES:,}.")
         self.form = hermite_form(self.matrix)

@@ -43,7 +43,13 @@ def test_a_small_cell_matches_exact_enumeration(method, potentials):
     )
     temperatures = [1200.0, 700.0, 2500.0]
     result = buss.thermodynamics(
-        model, start, temperatures, chemical_potentials=potentials, method=method, sweeps=60_000, refine=False
+        model,
+        start,
+        temperatures,
+        chemical_potentials=potentials,
+        method=method,
+        sweeps=250_000,
+        refine=False,
     )
     states = all_states(start, canonical=potentials is None)
     energies = model.predict(states)[0]

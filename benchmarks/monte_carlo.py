@@ -1,0 +1,93 @@
+"""Trial swaps and features, beside CASM, CLEASE, icet and smol. Prints Markdown tables.
+
+Each peer gets an environment of its own in the user's cache on first use. That needs a C++ compiler.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+
+import platformdirs
+from rich.console import Console
+from rich.progress import track
+
+DRIVERS = Path(__file__).parent / "peers"
+PEERS = {
+    "CASM": ["casm-bset==2.2.0", "libcasm-clexmonte==2.4.0"],
+    "CLEASE": ["clease==1.2.0"],
+    "icet": ["icet==4.0"],
+    "smol": ["smol==0.5.7", "pymatgen"],
+}
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+# Title, kind of case, peers, and the targets on each workload and in geometric mean.
+TABLES = [
+    ("Trial swaps, 1,000 atoms", "1000", list(PEERS), (2, 10)),
+    ("Trial swaps, 8,000 atoms", "8000", list(PEERS), (2, 10)),
+    ("Trial swaps with 100 members scored, 56 atoms", "committee", list(PEERS), (10, 40)),
+    ("Trial swaps when cold, 1,000 atoms", "1000:cold", ["CASM"], None),
+    ("Features of cells of up to 56 atoms", "features", ["icet"], (None, 2)),
+]
+TIME_LIMIT = 900  # seconds for one case, set-up and compiling included
+SKIPPED = {("smol", "B:1000"), ("smol", "B:8000"), ("smol", "B:committee")}  # its orbit search takes too long
+
+
+def interpreter(code):
+    if code not in PEERS:
+        return sys.executable
+    home = platformdirs.user_cache_path("buss-peers") / code.lower()
+    if not (home / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run(
+            [home / "bin/python", "-m", "pip", "install", "--quiet", "ase", *PEERS[code]], check=True
+        )
+        (home / "installed").touch()
+    return home / "bin/python"
+
+
+def measure(code, cases):
+    command = [interpreter(code), DRIVERS / f"with_{code.lower()}.py", *cases]
+    lines = subprocess.check_output(
+        command, env=os.environ | ONE_THREAD, timeout=TIME_LIMIT * len(cases), text=True
+    )
+    return [json.loads(line) for line in lines.splitlines() if line.startswith("{")]
+
+
+def table(title, kind, peers, targets, results):
+    yield f"\n### {title}\n"
+    yield f"| Thousands a second | buss | {' | '.join(peers)} | buss / fastest peer |"
+    yield "|---" * (len(peers) + 3) + "|"
+    ratios, acceptances = [], []
+    for name in "ABCD":
+        row = [results.get((code, f"{name}:{kind}")) for code in ["buss", *peers]]
+        ratios.append(row[0]["rate"] / max(result["rate"] for result in row[1:] if result))
+        acceptances += [result["acceptance"] for result in row if result and "acceptance" in result]
+        rates = [f"{r['rate'] / 1000:,.{0 if r['rate'] > 2e4 else 1}f}" if r else "not run" for r in row]
+        yield f"| {name} | {' | '.join(rates)} | {ratios[-1]:.1f} |"
+    notes = [f"Geometric mean: {geometric_mean(ratios):.1f} times."]
+    if targets:
+        each, mean = targets
+        met = min(ratios) >= (each or 0) and geometric_mean(ratios) >= mean
+        notes.append(
+            f"The target, {f'{each} on each and ' if each else ''}{mean} in the mean, is {'met' if met else 'missed'}."
+        )
+    if acceptances:
+        notes.append(f"Acceptance was {min(acceptances):.0%} to {max(acceptances):.0%}.")
+    yield "\n" + " ".join(notes)
+
+
+def main():
+    results = {}
+    jobs = [(name, code) for name in "ABCD" for code in ["buss", *PEERS]]
+    for name, code in track(jobs, "Timing", console=Console(stderr=True), transient=True):
+        cases = [f"{name}:{kind}" for _, kind, peers, _ in TABLES if code in ["buss", *peers]]
+        cases = [case for case in cases if (code, case) not in SKIPPED]
+        results |= {(code, result["case"]): result for result in (measure(code, cases) if cases else [])}
+    for layout in TABLES:
+        print("\n".join(table(*layout, results)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""`buss thermo`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from buss_workflows.cli.campaign import FILE, launchpad_option
+
+
+def _formulas(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> list[dict[str, float]]:
+    import re
+
+    for text in texts:
+        if not re.fullmatch(r"(\s*[A-Z][a-z]?\s*(\d+\.?\d*|\.\d+)?)+\s*", text):
+            raise click.BadParameter(f"{text!r} is not a formula such as Cu3Au or Cu0.7Au0.3.")
+    amounts: list[dict[str, float]] = [{} for _ in texts]
+    for text, amount in zip(texts, amounts, strict=True):
+        for symbol, number in re.findall(r"([A-Z][a-z]?)\s*([\d.]*)", text):
+            amount[symbol] = amount.get(symbol, 0) + float(number or 1)
+    return amounts
+
+
+def _potentials(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    if [text.lower() for text in texts] == ["auto"]:
+        return "auto"
+    try:
+        return [
+            {name.strip(): float(value) for name, value in (t.split("=") for t in text.split(","))}
+            for text in texts
+        ]
+    except ValueError:
+        raise click.BadParameter("write `auto`, or values in eV such as Au=0.1 or Zn=0.1,Sn=-0.2.") from None
+
+
+@click.command()
+@click.argument("source", type=FILE)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="[default: thermo, beside SOURCE]",
+)
+@click.option("--atoms", type=int, help="Lattice sites of the cell, roughly.  [default: 1728]")
+@click.option("--lowest", type=float, help="Lowest temperature in K.  [default: from the model]")
+@click.option("--highest", type=float, help="Highest temperature in K.  [default: from the model]")
+@click.option("--points", type=int, help="Temperatures, before the grid refines itself.  [default: 40]")
+@click.option("--sweeps", type=int, help="Sweeps at each temperature.  [default: as many as it needs]")
+@click.option(
+    "--composition",
+    "compositions",
+    multiple=True,
+    callback=_formulas,
+    help="A canonical run, as Cu3Au. Repeatable.",
+)
+@click.option(
+    "--mu",
+    "chemical_potentials",
+    multiple=True,
+    callback=_potentials,
+    help="A semi-grand run, as Au=0.1 (eV), or auto.",
+)
+@click.option("--structure", type=FILE, help="Use this cell as it is, and heat it from this state.")
+@click.option("--seed", type=click.IntRange(0), default=0)
+@launchpad_option
+def thermo(
+    source: Path,
+    output: Path | None,
+    structure: Path | None,
+    seed: int,
+    launchpad: Path | None,
+    **options: Any,
+) -> None:
+    """Ground states, heat capacity and order, from a model.json or a campaign.yaml."""
+    from pydantic import ValidationError
+
+    from buss_workflows.clusters import ClusterExpansion
+    from buss_workflows.report.thermo_files import study_summary, write_study
+    from buss_workflows.thermo.search import trained_domain
+    from buss_workflows.thermo.settings import ThermoSettings
+    from buss_workflows.thermo.study import run_study
+
+    chosen = {key: value for key, value in options.items() if value not in (None, [])}
+    if source.suffix.lower() in (".yaml", ".yml"):
+        from buss_workflows.campaign import load_settings, open_store
+        from buss_workflows.campaign.steps import current_model
+
+        campaign = load_settings(source)
+        with open_store(source, launchpad) as store:
+            model, domain = current_model(store), campaign.domain()
+        chosen = (campaign.thermo.model_dump() if campaign.thermo else {}) | chosen
+    else:
+        model = ClusterExpansion.load(source)
+        domain = trained_domain(model)
+    try:
+        settings = ThermoSettings.model_validate(chosen)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"--{key}: " for key in first["loc"][:1])
+        raise click.UsageError(f"{place}{first['msg'].removeprefix('Value error, ')}.") from None
+    cell = None
+    if structure:
+        from buss_workflows.campaign.settings import read_structures
+
+        cell = read_structures(domain.lattice, structure)[-1][0]
+    folder = output or source.parent / "thermo"
+    folder.mkdir(parents=True, exist_ok=True)
+    study = run_study(model, domain, settings, seed, cell, progress=True)
+    write_study(study, folder)
+    click.echo("\n".join([*study_summary(study), f"Wrote tables, structures and figures to {folder}"]))
+
+
+VERBS = [thermo]
