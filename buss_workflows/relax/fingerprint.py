@@ -38,6 +38,11 @@ def element_of(title: str) -> str:
     return name[:2] if name[1:2].islower() else name[0]
 
 
+def hubbard_keys(table: Mapping[str, float]) -> Fingerprint:
+    """From each element's U - J, which is all that Dudarev's scheme depends on."""
+    return {f"U of {element}": _number(u) for element, u in table.items()}
+
+
 def of_tags(tags: Mapping[str, Any], species: Sequence[str], default_gga: str | None) -> Fingerprint:
     keys: Fingerprint = {"engine": "vasp", **{tag: bool(tags.get(tag)) for tag in _SWITCHES}}
     if cutoff := tags.get("ENCUT") or tags.get("ENMAX"):
@@ -48,6 +53,11 @@ def of_tags(tags: Mapping[str, Any], species: Sequence[str], default_gga: str | 
     keys |= {"IVDW": int(tags.get("IVDW") or 0), "PSTRESS": _number(tags.get("PSTRESS"))}
     if xc := _word(tags.get("XC")):
         keys["GGA"] = xc
+    # All that a pymatgen entry tells of the functional.
+    semilocal = keys["METAGGA"] or {"PE": "GGA", "CA": "LDA", "PS": "GGASOL"}.get(
+        keys.get("GGA", "PE"), keys.get("GGA")
+    )
+    keys["run type"] = "HYBRID" if keys["LHFCALC"] else semilocal
     if keys["LHFCALC"]:
         keys |= {"AEXX": _number(tags.get("AEXX", 0.25)), "HFSCREEN": _number(tags.get("HFSCREEN"))}
     shells, us, js = (np.atleast_1d(tags.get(tag, [])) for tag in ("LDAUL", "LDAUU", "LDAUJ"))
@@ -55,9 +65,12 @@ def of_tags(tags: Mapping[str, Any], species: Sequence[str], default_gga: str | 
     for k, element in enumerate(species):
         u, j = (float(values[k]) if k < len(values) else 0.0 for values in (us, js))
         shell = int(shells[k]) if k < len(shells) else 2
-        u, j = (u - j, 0.0) if kind == 2 else (u, j)  # Dudarev's scheme depends on U - J alone
-        text = f"{u:.4g} eV on {'spdf'[shell]}" + ("" if kind == 2 else f", J {j:.4g} eV, LDAUTYPE {kind}")
-        keys[f"U of {element}"] = text if tags.get("LDAU") and shell >= 0 and (u or j) else None
+        corrected = tags.get("LDAU") and shell >= 0 and (u or j)
+        keys |= hubbard_keys({element: u - j if corrected else 0})
+        if corrected:
+            keys[f"U shell of {element}"] = "spdf"[shell] + (
+                "" if kind == 2 else f", LDAUTYPE {kind}, J {j:g}"
+            )
         if element in MAGNETIC:
             keys[f"ISPIN with {element}"] = (
                 2 if tags.get("LNONCOLLINEAR") or keys["LSORBIT"] else int(tags.get("ISPIN", 1))
@@ -87,8 +100,10 @@ def of_settings(settings: RelaxSettings, species: Iterable[str], stated_only: bo
     for element in elements:
         keys |= of_tags(incar_tags([element], settings), [element], gga)
         keys[f"POTCAR of {element}"] = potcar_name(element, settings)
+    if "NELECT" not in settings.incar:
+        keys["charge"] = 0.0
     if stated_only:
-        stated = {*settings.incar, *(f"POTCAR of {element}" for element in settings.potcars)}
+        stated = {"engine", *settings.incar, *(f"POTCAR of {element}" for element in settings.potcars)}
         stated |= {f"U of {element}" for element in elements if settings.hubbard_u}
         return {key: value for key, value in keys.items() if key in stated}
     return keys
@@ -102,4 +117,23 @@ def conflicts(fingerprint: Fingerprint, reference: Fingerprint) -> str:
 
     keys = [key for key, value in fingerprint.items() if reference.get(key, value) != value]
     keys = [key for key in keys if "title" not in key or key.replace(" title", "") not in keys]
+    keys = [key for key in keys if key != "run type"] or keys
     return "; ".join(f"{key} is {shown(fingerprint[key])}, not {shown(reference[key])}" for key in keys)
+
+
+def settings_for(keys: Fingerprint, reference: Fingerprint) -> dict[str, Any]:
+    """The `relax:` keys that would make a campaign whose fingerprint is `reference` compute as `keys` says."""
+    block: dict[str, Any] = {}
+    for key, value in keys.items():
+        kind, _, element = key.rpartition(" ")
+        if reference.get(key, value) == value:
+            continue
+        if key == "engine":
+            block["engine"] = value
+        elif key.isupper() and not kind:
+            block.setdefault("incar", {})[key] = value
+        elif kind == "ISPIN with":
+            block.setdefault("incar", {})["ISPIN"] = value
+        elif kind in ("POTCAR of", "U of"):
+            block.setdefault("hubbard_u" if kind == "U of" else "potcars", {})[element] = value
+    return block

@@ -50,7 +50,7 @@ def test_restarts_until_the_basis_is_fresh_and_never_repeats(tmp_path, version):
     assert Vasprun(first / "vasprun.xml").final_energy > result.energy + 0.02
     assert Vasprun(last / "vasprun.xml").final_energy == pytest.approx(result.energy, abs=1e-7)
     assert Outcar(last / "OUTCAR").final_energy == pytest.approx(result.energy, abs=1e-7)
-    assert result.fingerprint["U of Cu"] == "6 eV on d"
+    assert result.fingerprint["U of Cu"] == 6
     again = relax_with_vasp(alloy(), RelaxSettings(engine="vasp"), tmp_path / "run", "no-such-vasp")
     assert again.to_dict() == result.to_dict()
 

@@ -1,0 +1,143 @@
+"""pymatgen entries and atomate task documents, from JSON or MongoDB. They are read as data, never revived."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.io.formats import open_with_compression
+
+from buss_workflows.errors import InputError
+from buss_workflows.ingest.calculation import Calculation, from_vasp, pick_energy, unreadable
+from buss_workflows.relax import fingerprint
+from buss_workflows.relax.vasprun import VaspOutput
+
+_LARGEST_DOCUMENT = 128 << 20
+_DEEPEST = 3
+_BETWEEN = re.compile(r"[\s,\[\]]*")
+_TASK_FIELDS = [
+    *("task_id", "state"),
+    *(f"output.{key}" for key in ("structure", "energy", "forces", "stress")),
+    *(f"calcs_reversed.input.{key}" for key in ("incar", "parameters", "potcar_spec", "structure.lattice")),
+    *(
+        f"calcs_reversed.output.ionic_steps.{key}"
+        for key in ("forces", "stress", "electronic_steps.e_fr_energy")
+    ),
+]
+
+
+def json_values(path: Path) -> Iterator[Any]:
+    """The items of a list, or the lines of JSON Lines, or the one value, without loading the whole file."""
+    decoder, buffer, position, ended = json.JSONDecoder(), "", 0, False
+    with io.TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8-sig") as file:
+        while True:
+            position += len(_BETWEEN.match(buffer, position)[0])  # type: ignore[index]
+            if ended and position == len(buffer):
+                return
+            try:
+                value, position = decoder.raw_decode(buffer, position)
+            except RecursionError:
+                raise InputError("the JSON is nested too deeply") from None
+            except json.JSONDecodeError as error:
+                if ended:
+                    raise InputError(f"the JSON is damaged or cut short from here on ({error.msg})") from None
+                if len(buffer) - position > _LARGEST_DOCUMENT:
+                    raise InputError(
+                        "one JSON value is damaged or over 128 MB; write a list of entries"
+                    ) from None
+                more = file.read(max(1 << 20, len(buffer) - position))
+                buffer, position, ended = buffer[position:] + more, 0, not more
+            else:
+                yield value
+
+
+def _is_calculation(value: Any) -> bool:
+    return isinstance(value, dict) and any(
+        key in value for key in ("structure", "sites", "calcs_reversed", "energy")
+    )
+
+
+def documents_in(value: Any, depth: int = _DEEPEST) -> list[Any]:
+    """The calculations in a JSON value, such as a mapping from names to entries."""
+    if _is_calculation(value):
+        return [value]
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [found for child in children for found in documents_in(child, depth - 1)] if depth else []
+
+
+def _atoms(structure: dict[str, Any]) -> Atoms:
+    symbols = []
+    for site in structure["sites"]:
+        species = site["species"]
+        if len(species) != 1 or abs(species[0].get("occu", 1) - 1) > 1e-6:
+            raise InputError("a site is partly occupied, so this is no single structure")
+        symbols.append(species[0]["element"])
+    fractions = [site["abc"] for site in structure["sites"]]
+    return Atoms(symbols, cell=structure["lattice"]["matrix"], scaled_positions=fractions, pbc=True)
+
+
+def _from_entry(source: str, entry: dict[str, Any], energy_key: str | None) -> Calculation:
+    """The energy is the computed one, without the entry's corrections."""
+    if "sites" not in entry and "structure" not in entry:
+        raise InputError("the entry has no structure; export ComputedStructureEntry objects")
+    atoms = _atoms(entry if "sites" in entry else entry["structure"])
+    energy, problem = pick_energy({**(entry.get("data") or {}), **entry}, energy_key)
+    parameters = entry.get("parameters") or {}
+    keys: fingerprint.Fingerprint = {}
+    for spec in parameters.get("potcar_spec") or ():
+        keys |= {"engine": "vasp", **fingerprint.potcar_keys(spec["titel"])}
+    if run_type := parameters.get("run_type"):
+        keys["run type"] = str(run_type).removesuffix("+U").replace("PBE", "GGA").upper()
+    if (hubbards := parameters.get("hubbards")) is not None:
+        keys |= fingerprint.hubbard_keys({symbol: hubbards.get(symbol, 0) for symbol in set(atoms.symbols)})
+    return Calculation(source, atoms, energy, problem, str(entry.get("entry_id") or ""), fingerprint=keys)
+
+
+def _from_task(source: str, task: dict[str, Any]) -> Calculation:
+    last, output = task["calcs_reversed"][0], task["output"]
+    step = (last.get("output", {}).get("ionic_steps") or [{}])[-1]
+    energies = [electronic.get("e_fr_energy", np.nan) for electronic in step.get("electronic_steps") or ()]
+    forces, stress = (step.get(key) or output.get(key) for key in ("forces", "stress"))
+    atoms = _atoms(output["structure"])
+    run = VaspOutput(
+        atoms=atoms,
+        energy=float(output["energy"]),
+        forces=np.array(forces, float) if forces else None,
+        stress=np.array(stress, float) if stress else None,
+        tags={**last["input"].get("parameters", {}), **last["input"]["incar"]},
+        titles=[spec["titel"] for spec in last["input"]["potcar_spec"]],
+        electronic_steps=len(energies),
+        last_change=abs(energies[-1] - energies[-2]) if len(energies) > 1 else np.inf,
+        ionic_steps=1,
+        first_cell=np.array(last["input"].get("structure", output["structure"])["lattice"]["matrix"]),
+    )
+    calculation = from_vasp(source, run)
+    del calculation.fingerprint["charge"]
+    if task.get("state", "successful") != "successful" and not calculation.unfinished:
+        calculation.unfinished = f"atomate marked the task {task['state']}"
+    return calculation
+
+
+def from_document(source: str, document: Any, energy_key: str | None = None) -> Calculation:
+    try:
+        if not _is_calculation(document):
+            raise InputError("it is neither a pymatgen entry or structure nor an atomate task")
+        return (
+            _from_task(source, document)
+            if "calcs_reversed" in document
+            else _from_entry(source, document, energy_key)
+        )
+    except KeyError as error:
+        return unreadable(source, f"the document lacks {error}")
+    except Exception as error:
+        return unreadable(source, error)
+
+
+def read_tasks(collection: Any, query: dict[str, Any] | None = None) -> Iterator[Calculation]:
+    """The documents of an atomate `tasks` collection that match `query`. The collection is only read."""
+    for task in collection.find(query or {}, _TASK_FIELDS, sort=[("_id", 1)], batch_size=50):
+        yield from_document(f"{collection.full_name}@task_id={task.get('task_id', task['_id'])}", task)

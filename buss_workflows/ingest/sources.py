@@ -1,0 +1,135 @@
+"""Find the calculations in files and folder trees."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ase.io.formats import UnknownFileTypeError
+
+from buss_workflows.ingest.calculation import Calculation, from_atoms, from_vasp, unreadable
+from buss_workflows.ingest.documents import documents_in, from_document, json_values
+from buss_workflows.ingest.outcar import read_outcar
+from buss_workflows.lattice.structure_files import first_bytes, frames, plain_name
+from buss_workflows.relax.vasprun import read_vasprun
+
+_RUN_FILE = re.compile(r"(vasprun\.xml|outcar)(?:\.relax(\d+))?")
+_DATA_FILE = re.compile(r".*\.(extxyz|xyz|traj|db)")
+_STRUCTURE_FILE = re.compile(r".*\.(cif|vasp|poscar)|(poscar|contcar).*")
+
+
+def _frames(path: Path, energy_key: str | None) -> Iterator[Calculation]:
+    for label, parse in frames(path):
+        try:
+            yield from_atoms(f"{path}@{label}", parse(), energy_key)
+        except Exception as error:
+            yield unreadable(f"{path}@{label}", error)
+
+
+def _documents(path: Path, energy_key: str | None) -> Iterator[Calculation]:
+    documents = (document for value in json_values(path) for document in documents_in(value) or [value])
+    for index, document in enumerate(documents):
+        yield from_document(f"{path}@{index}", document, energy_key)
+
+
+def _contents(path: Path, energy_key: str | None) -> Iterator[Calculation]:
+    name, start = plain_name(path.name), first_bytes(path)
+    if not start.strip():
+        yield unreadable(str(path), "the file is empty")
+    elif name.endswith((".tar", ".tgz", ".zip")):
+        yield unreadable(str(path), "it is an archive; unpack it, and give the folder")
+    elif name.startswith("vasprun.xml") or name.endswith(".xml"):
+        yield from_vasp(str(path), read_vasprun(path))
+    elif "outcar" in name and start.lstrip().startswith(b"vasp"):
+        yield from_vasp(str(path), read_outcar(path))
+    elif name.endswith((".json", ".jsonl")) and not re.search(rb'"(unique_id|__ndarray__)"', start):
+        yield from _documents(path, energy_key)
+    else:
+        yield from _frames(path, energy_key)
+
+
+def _read_file(path: Path, energy_key: str | None) -> Iterator[Calculation]:
+    """At least one calculation, if only an unreadable one."""
+    count = 0
+    try:
+        contents = _contents(path, energy_key)
+        while True:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                calculation = next(contents, None)
+            if calculation is None:
+                break
+            count += 1
+            yield calculation
+    except UnknownFileTypeError:
+        yield unreadable(str(path), "its format is not one that ASE knows")
+    except Exception as error:  # one bad file never stops the rest
+        yield unreadable(f"{path}@{count}:" if count else str(path), error)
+    else:
+        if not count:
+            yield unreadable(str(path), "it holds no structure")
+
+
+def _last_run(names: list[str]) -> str | None:
+    """The output of the last run in a folder. custodian numbers the earlier ones, and may number the last."""
+    runs = [(match, name) for name in names if (match := _RUN_FILE.fullmatch(plain_name(name)))]
+    ranked = [(float(match[2] or "inf"), match[1] != "outcar", -len(name), name) for match, name in runs]
+    return max(ranked)[-1] if ranked else None
+
+
+def _holds_entries(path: Path) -> bool:
+    try:
+        return bool(re.search(rb'StructureEntry"|"calcs_reversed"', first_bytes(path)))
+    except Exception:
+        return True  # reading it will say what is wrong
+
+
+def _walk(root: Path, structures: bool) -> Iterator[Path | Calculation]:
+    failures: list[OSError] = []
+    seen = set()
+    for name, folders, names in os.walk(root, onerror=failures.append, followlinks=True):
+        folder, real = Path(name), os.path.realpath(name)
+        folders[:] = [] if real in seen else sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
+        if real in seen:
+            continue
+        seen.add(real)
+        plain = {name: plain_name(name) for name in sorted(names) if not name.startswith(".")}
+        if run := _last_run(list(plain)):
+            yield folder / run
+            continue
+        found = [
+            folder / name
+            for name, bare in plain.items()
+            if _DATA_FILE.fullmatch(bare)
+            or (structures and _STRUCTURE_FILE.fullmatch(bare))
+            or (bare.endswith((".json", ".jsonl")) and _holds_entries(folder / name))
+        ]
+        yield from found
+        if not found and {"incar", "contcar", "oszicar"} & set(plain.values()):
+            yield unreadable(name, "the folder has VASP files, but no vasprun.xml or OUTCAR")
+    for failure in failures:
+        yield unreadable(str(failure.filename), f"the folder cannot be listed ({failure.strerror})")
+
+
+def read_paths(
+    paths: Iterable[str | Path], energy_key: str | None = None, structures: bool = False
+) -> Iterator[Calculation]:
+    """Every calculation in these files and folder trees, in a fixed order. No input raises an error.
+
+    With `structures`, trees are also searched for files that hold a structure alone, such as POSCAR and CIF.
+    """
+    for path in map(Path, paths):
+        empty = True
+        for item in _walk(path, structures) if path.is_dir() else [path]:
+            empty = False
+            if isinstance(item, Calculation):
+                yield item
+            elif item.is_file():
+                yield from _read_file(item, energy_key)
+            else:
+                yield unreadable(str(item), "it is missing, or is not a regular file")
+        if empty:
+            yield unreadable(
+                str(path), "the folder holds no VASP run, extxyz, trajectory, database or entries"
+            )

@@ -1,0 +1,200 @@
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import bulk
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+from systems import SYSTEMS, random_configuration
+
+from buss_workflows.errors import MappingError
+from buss_workflows.lattice import Configuration, Domain, Lattice
+from buss_workflows.lattice.hermite import compact_matrices
+from buss_workflows.lattice.mapping import map_structure
+from buss_workflows.lattice.parent_files import read_parent
+from buss_workflows.lattice.structure_files import frames
+from buss_workflows.relax import RelaxSettings, relax_with_ase
+
+LATTICES = {
+    name: Lattice(*SYSTEMS[name][:2]) for name in ("A", "D", "fcc", "wurtzite", "triclinic", "monoclinic")
+}
+LATTICES["bcc"] = Lattice(bulk("Fe"), [["Fe", "Cr"]])
+LATTICES["hcp"] = Lattice(bulk("Mg"), [["Mg", "Zn"]] * 2)
+LATTICES["vacancies"] = Lattice(bulk("LiO", "rocksalt", a=4.2), [["Li", "Mn", "X"], ["O"]])
+LATTICES["nearly cubic"] = Lattice(bulk("In", "bct", a=3.0, c=3.08), [["In", "Sn"]])
+FCC = LATTICES["fcc"]
+
+
+def scrambled(configuration, rng, strain=0.04, rattle=0.06):
+    atoms = configuration.atoms()
+    atoms = atoms[rng.permutation(np.flatnonzero(atoms.numbers))]
+    positions = atoms.positions + rng.normal(0, rattle, (len(atoms), 3)) + rng.normal(0, 5, 3)
+    positions += rng.integers(-2, 3, (len(atoms), 3)) @ atoms.cell.array
+    shear = rng.uniform(-strain, strain, (3, 3))
+    change = (
+        (np.eye(3) + (shear + shear.T) / 2) @ Rotation.random(rng=rng).as_matrix() * rng.uniform(0.85, 1.2)
+    )
+    vectors = np.tril(rng.integers(-3, 4, (3, 3)), -1) + np.diag(rng.choice([-1, 1], 3))
+    cell = (vectors @ atoms.cell.array)[rng.permutation(3)]
+    return Atoms(atoms.numbers, positions @ change, cell=cell @ change, pbc=True)
+
+
+def random_cell(lattice, rng, most=16):
+    forms = lattice.hermite_forms(int(rng.integers(1, most + 1)))
+    matrix = compact_matrices(forms[[rng.integers(len(forms))]], lattice.cell)[0]
+    return random_configuration(lattice, matrix, rng.integers(1 << 30))
+
+
+@pytest.mark.parametrize("name", [name for name in LATTICES if name != "nearly cubic"])
+@given(seed=st.integers(0, 1 << 30))
+def test_mildly_relaxed_cells_map(name, seed):
+    rng = np.random.default_rng(seed)
+    truth = random_cell(LATTICES[name], rng)
+    assert map_structure(truth.lattice, scrambled(truth, rng, 0.02, 0.04)).configuration.key == truth.key
+
+
+@pytest.mark.parametrize("name", LATTICES)
+@settings(max_examples=40)
+@given(seed=st.integers(0, 1 << 30))
+def test_no_mapping_is_wrong(name, seed):
+    rng = np.random.default_rng(seed)
+    truth = random_cell(LATTICES[name], rng)
+    try:
+        found = map_structure(truth.lattice, scrambled(truth, rng, rng.uniform(0, 0.06), rng.uniform(0, 0.2)))
+    except MappingError as error:
+        assert "strain" in str(error)
+    else:
+        assert found.configuration.key == truth.key
+
+
+def test_vacancies_on_every_site():
+    lattice, rng = Lattice(bulk("Cu", a=3.8), [["Cu", "Au", "X"]]), np.random.default_rng(0)
+    for matrix in (np.diag([2, 2, 2]), np.diag([3, 3, 2]), np.diag([4, 4, 4])):
+        truth = random_configuration(lattice, matrix, seed=1)
+        assert map_structure(lattice, scrambled(truth, rng, 0.02, 0.04)).configuration.key == truth.key
+
+
+def test_supercells_of_one_shape_are_told_apart():
+    # (3, 0, 0) and (2, 2, 1) have one length, so two inequivalent cubes hold 27 simple cubic cells.
+    lattice, rng = Lattice(bulk("Po", "sc", a=3.0), [["Cu", "Au"]]), np.random.default_rng(0)
+    for matrix in (3 * np.eye(3), [[2, 2, 1], [-2, 1, 2], [1, -2, 2]]):
+        truth = random_configuration(lattice, matrix)
+        assert map_structure(lattice, scrambled(truth, rng)).configuration.key == truth.key
+
+
+@pytest.mark.parametrize(("name", "repeat"), [("fcc", 10), ("wurtzite", 5), ("vacancies", 6)])
+def test_large_cells(name, repeat):
+    truth = random_configuration(LATTICES[name], np.diag([repeat, repeat, repeat - 1]))
+    found = map_structure(truth.lattice, scrambled(truth, np.random.default_rng(0), 0.03, 0.04))
+    assert found.configuration.key == truth.key
+
+
+def stacking(letters):
+    cell = [[2.6, 0, 0], [1.3, 2.6 * 0.75**0.5, 0], [0, 0, 2.6 * (2 / 3) ** 0.5 * len(letters)]]
+    places = [["ABC".index(letter) / 3] * 2 + [k / len(letters)] for k, letter in enumerate(letters)]
+    return Atoms(f"Cu{len(letters)}", scaled_positions=places, cell=cell, pbc=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "atoms"),
+    [
+        ("fcc", bulk("Cu", "bcc", a=2.9)),
+        ("fcc", bulk("CuAu", "cesiumchloride", a=3.0)),
+        ("fcc", bulk("Cu", "sc", a=2.5)),
+        ("fcc", bulk("Cu", "diamond", a=5.4)),
+        *[("fcc", stacking(letters)) for letters in ("AB", "ABAC", "ABCACB", "ABABCBCAC", "ABCAB")],
+        ("bcc", bulk("Fe", "fcc", a=3.6)),
+        ("bcc", bulk("Fe", "hcp", a=2.5)),
+        ("hcp", bulk("Mg", "fcc", a=4.5).repeat((2, 1, 1))),
+        ("hcp", bulk("Mg", "bcc", a=3.6, cubic=True)),
+        ("A", bulk("ZnS", "wurtzite", a=3.8, c=6.2)),
+        ("A", bulk("ZnS", "rocksalt", a=5.1)),
+        ("D", bulk("LiO", "zincblende", a=4.5)),
+    ],
+)
+def test_other_crystals_are_refused(name, atoms):
+    with pytest.raises(MappingError):
+        LATTICES[name].map(atoms)
+
+
+def test_a_refusal_gives_its_figures():
+    atoms = bulk("Cu", a=3.8).repeat(3)
+    atoms.positions[0, 0] += 0.81
+    with pytest.raises(MappingError, match=r"0\.78 Å") as refusal:
+        FCC.map(atoms)
+    assert (refusal.value.strain, refusal.value.displacement) == pytest.approx((0, 0.81 * 26 / 27), abs=1e-9)
+    assert len(FCC.map(atoms, max_displacement=1.0)) == 27
+
+
+@pytest.mark.parametrize(
+    ("atoms", "message"),
+    [
+        (bulk("ZnF", "zincblende", a=5.4), "no site for F"),
+        (bulk("ZnS", "zincblende", a=5.4).repeat(2)[1:], "whole number"),
+        (Atoms("ZnS", [[0, 0, 0], [1, 1, 1]]), "no three-dimensional cell"),
+        (Atoms("ZnS", [[0, 0, 0], [np.nan, 1, 1]], cell=[3, 3, 3]), "not finite"),
+        (Atoms("ZnS", [[0, 0, 0], [1, 1, 1]], cell=[3, 3, 3e5]), "shape"),
+        (Atoms(), "no atoms"),
+    ],
+)
+def test_reasons(atoms, message):
+    with pytest.raises(MappingError, match=message):
+        LATTICES["A"].map(atoms)
+
+
+def test_the_start_settles_thick_layers_but_not_a_swap():
+    start = Configuration(FCC.supercell(np.diag([1, 1, 24])), [0] * 12 + [1] * 12)
+    relaxed = relax_with_ase(start.atoms(), RelaxSettings()).atoms
+    assert map_structure(FCC, relaxed, hint=start).displacement > 0.8
+    start = Configuration(FCC.supercell(np.diag([1, 1, 4])), [0, 0, 1, 1])
+    swapped = start.atoms()
+    swapped.positions[[1, 2]] = swapped.positions[[2, 1]]
+    assert map_structure(FCC, swapped, hint=start).configuration.key != start.key
+
+
+def read_frames(path):
+    return [parse() for _, parse in frames(path)]
+
+
+def outcomes(shared, name):
+    """Each relaxed cell's name, ideal cell (or None) and mapping (or MappingError)."""
+    folder = shared / "data" / name
+    lattice = Domain.from_sites(*read_parent(folder / "prim.extxyz"), 8).lattice
+    ideal = {a.info.get("name", a.info.get("id")): a for a in read_frames(folder / "structures.extxyz.gz")}
+    for atoms in read_frames(folder / "relaxed.extxyz.gz"):
+        label = atoms.info.get("name", atoms.info.get("id"))
+        try:
+            found = map_structure(lattice, atoms).configuration
+        except MappingError as error:
+            found = error
+        yield label, atoms, ideal.get(label), found
+
+
+@pytest.mark.parametrize("name", ["SiCAlN_wurtzite", "LiNiO2_layered", "LiMnO_rocksalt"])
+def test_trusted_cells_map_to_their_ideal_files(shared, name):
+    for label, atoms, ideal, found in outcomes(shared, name):
+        if "F" in set(atoms.symbols):
+            assert "no site for F" in str(found)
+        elif ideal is not None and ideal.info.get("max_disp", 0) < 0.25:
+            assert found.key == found.lattice.locate(ideal).key, label
+        elif (name, label) == ("LiNiO2_layered", "s0"):
+            assert found.formula == "X6Ni6O12"
+
+
+def test_cells_that_disagree_with_their_ideal_files_relaxed_into_another(shared):
+    cells = [cell for cell in outcomes(shared, "CuAgAu_fcc") if isinstance(cell[3], Configuration)]
+    assert len(cells) >= 0.99 * 1079
+    for label, atoms, ideal, found in cells:
+        if found.key != found.lattice.locate(ideal).key:
+            stretches = np.log(np.linalg.svd(np.linalg.solve(ideal.cell, atoms.cell), compute_uv=False))
+            assert np.abs(stretches - stretches.mean()).max() > 0.2, label
+
+
+def test_far_relaxed_czts_is_refused(shared):
+    for label, atoms, ideal, found in outcomes(shared, "CZTS_sevennet"):
+        moves = atoms.get_scaled_positions() - ideal.get_scaled_positions()
+        moves = (moves - np.rint(moves)) @ ideal.cell
+        if np.linalg.norm(moves - moves.mean(axis=0), axis=1).max() > 0.5:
+            assert isinstance(found, MappingError), label
+        else:
+            assert found.key == found.lattice.locate(ideal).key, label
