@@ -139,6 +139,7 @@ def open_campaign(path: str | Path, launchpad: str | Path | None = None) -> Iter
                 "Leave out -l, or move it with `buss dump` and `buss restore`."
             )
         register(store, settings, requests, owned=home.place is not None)
+        store.campaigns.update_one(store.mine, {"$set": {"file": str(home.path.resolve())}})
         home.remember(place)
         yield Campaign(home, settings, store, link)
 

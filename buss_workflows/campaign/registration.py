@@ -1,15 +1,18 @@
 """Storing a campaign's settings, and refusing changes that would mix energies of different meanings."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 from buss_workflows import __version__
 from buss_workflows.campaign.intake import add_requests
 from buss_workflows.campaign.settings import Settings, digest
 from buss_workflows.campaign.store import Store
+from buss_workflows.relax import fingerprint
 
 if TYPE_CHECKING:
     from buss_workflows.lattice import Configuration
 
+_WITH_ENERGY = ["running", "labelled", "off lattice"]
 _REMEDY = "Put it back, or start another campaign under another name in a copy of this file."
 
 
@@ -40,6 +43,24 @@ def register(
     add_requests(store, requests)
 
 
+def check_matches_imports(store: Store, settings: Settings) -> None:
+    """Refuse to compute with settings other than those of the imported runs."""
+    stored, expected = store.record()["fingerprint"], _expected(settings)
+    if conflict := fingerprint.conflicts(expected, stored):
+        keys = json.dumps(fingerprint.settings_for(stored, expected))
+        raise settings.error(("relax",), f"{conflict} as in the energies so far. To match them, set {keys}.")
+
+
+def _expected(settings: Settings) -> fingerprint.Fingerprint:
+    return fingerprint.of_settings(settings.relax, settings.domain().lattice.species)
+
+
+def _follows_the_imports(store: Store, settings: Settings) -> bool:
+    """Whether every energy was imported, and nothing known of them contradicts the new settings."""
+    own = store.count(state=_WITH_ENERGY, joined={"$exists": False})
+    return not own and not fingerprint.conflicts(_expected(settings), store.record()["fingerprint"])
+
+
 def _update(store: Store, stored: Settings, settings: Settings) -> None:
     for key in ("seed", "scheme"):
         if getattr(stored, key) != getattr(settings, key):
@@ -54,11 +75,12 @@ def _update(store: Store, stored: Settings, settings: Settings) -> None:
     if before != after:
         key = next(key for key in ("engine", *before, *after) if before.get(key) != after.get(key))
         # Until there is an energy there is nothing to mix, so a first mistake can be corrected.
-        if store.count(state=["running", "labelled", "off lattice"]):
+        if not store.count(state=_WITH_ENERGY):
+            changes["fingerprint"] = {}
+        elif not _follows_the_imports(store, settings):
             raise settings.error(
                 ("relax", key),
                 f"the energies so far were computed with {before.get(key)!r}, and a change would mix "
                 f"energies of different meanings. {_REMEDY}",
             )
-        changes["fingerprint"] = {}
     store.campaigns.update_one(store.mine, {"$set": changes})

@@ -14,10 +14,11 @@ from buss_workflows.campaign.yaml_file import Place, YamlFile
 from buss_workflows.errors import InputError
 from buss_workflows.relax.settings import RelaxSettings
 from buss_workflows.schemes.settings import DEFAULT_SCHEME, Scheme, SelectionSettings, StopSettings
+from buss_workflows.thermo.settings import ThermoSettings
 
 if TYPE_CHECKING:
     from buss_workflows.clusters import ClusterSpace
-    from buss_workflows.lattice import Configuration, Domain
+    from buss_workflows.lattice import Configuration, Domain, Lattice
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 
@@ -105,6 +106,9 @@ class Settings(Block):
     relax: RelaxSettings = Field(description="How an energy is computed.")
     mapping: MappingSettings = Field(MappingSettings(), description="What counts as still on the lattice.")
     stop: StopSettings = Field(StopSettings(), description="When the campaign ends.")
+    thermo: ThermoSettings | None = Field(
+        None, description="If present, the campaign ends with its thermodynamics."
+    )
     jobs: JobSettings = Field(JobSettings(), description="How the Fireworks run.")
 
     _file: YamlFile | None = PrivateAttr(None)
@@ -157,10 +161,12 @@ class Settings(Block):
         found = []
         for i, name in enumerate(self.structures):
             try:
-                found += read_requests(self.domain(), self.folder / Path(name).expanduser())
+                found += read_structures(
+                    self.domain().lattice, self.folder / Path(name).expanduser(), **self.mapping.tolerances()
+                )
             except InputError as error:
                 raise self.error(("structures", i), str(error)) from None
-        return found
+        return [(configuration.primitive(), source) for configuration, source in found]
 
     def to_document(self) -> dict[str, Any]:
         """All that a worker needs, with no reference to a file of the campaign's folder."""
@@ -189,33 +195,48 @@ class Settings(Block):
         except InputError as error:
             raise self._placed(error, "lattice") from None
 
+    def _check_thermo(self, thermo: ThermoSettings) -> None:
+        """A mistyped species is found now, and not when the last relaxation has been paid for."""
+        from buss_workflows.montecarlo.sampler import chemical_terms
+        from buss_workflows.thermo.cells import site_fractions
 
-def load_settings(path: str | Path) -> Settings:
-    """Read and check a campaign file."""
+        potentials = [] if thermo.chemical_potentials == "auto" else thermo.chemical_potentials
+        try:
+            for amounts in thermo.compositions:
+                site_fractions(self.domain().lattice, amounts)
+            for values in potentials:
+                chemical_terms(self.domain().lattice, values)
+        except InputError as error:
+            raise self._placed(error, "thermo") from None
+
+
+def load_settings(path: str | Path, need_relax: bool = True) -> Settings:
+    """Read and check a campaign file. Work that computes no energy does not `need_relax`."""
     file = YamlFile(path)
+    if not need_relax:
+        file.data.setdefault("relax", {})
+    if file.data.get("thermo", {}) is None:  # a bare `thermo:` asks for the defaults
+        file.data["thermo"] = {}
     settings = file.validate(Settings)
     settings._file = file
     settings._resolve()
+    if settings.thermo:
+        settings._check_thermo(settings.thermo)
     return settings
 
 
-def read_requests(domain: "Domain", path: Path) -> list[tuple["Configuration", str]]:
-    """Every structure of a file, on its lattice sites."""
-    import ase.io
+def read_structures(lattice: "Lattice", path: Path, **tolerances: float) -> list[tuple["Configuration", str]]:
+    """Every structure of a file or folder on its lattice sites, each with its source."""
+    from buss_workflows.ingest import place, read_paths
 
-    if not path.is_file():
+    if not path.exists():
         raise InputError(f"there is no file {path}.")
-    try:
-        frames = ase.io.read(path, ":", do_not_split_by_at_sign=True)
-    except Exception as error:  # ASE's readers raise anything
-        raise InputError(f"ASE cannot read {path} ({type(error).__name__}: {error}).") from None
     found = []
-    for i, atoms in enumerate(frames):
-        source = f"{path.name}@{i}" if len(frames) > 1 else path.name
-        try:
-            found.append((domain.lattice.locate(atoms).primitive(), source))
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
+    for calculation in read_paths([path], structures=True):
+        record = place(calculation, lattice, **tolerances)
+        if record.configuration is None:
+            raise InputError(f"{record.source}: {record.reason.rstrip('.')}.")
+        found.append((record.configuration, record.source))
     return found
 
 

@@ -44,6 +44,7 @@ def fit(store: Store, generation: int) -> None:
 
 
 def closing_fit(store: Store, stage: str) -> None:
+    """A campaign that stalled with under two energies has no model."""
     if not store.has_model(stage) and len(store.labels()) >= 2:
         store.add_model(stage, None, *_fit(store, None))
 

@@ -1,5 +1,7 @@
 """One campaign's records in MongoDB. Each is written once, under a unique index."""
 
+import json
+import zlib
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -196,6 +198,26 @@ class Store:
             return None
         members = np.frombuffer(record["model"]["coefficients"], "<f8").reshape(-1, len(record["mean"]))
         return ClusterExpansion.from_dict({**record["model"], "coefficients": members})
+
+    # Thermodynamics
+
+    def add_part(self, stage: str, part: str, content: Document, **fields: Any) -> None:
+        """`part` is "plan", a job's number or "study". Compressed JSON keeps a large study in one document."""
+        packed = zlib.compress(json.dumps(content).encode())
+        self.insert(self.thermodynamics, [{"stage": stage, "part": part, "json_zlib": packed, **fields}])
+
+    def part(self, stage: str | None, part: str) -> Document | None:
+        """One part of a closing stage, or of the newest that has it."""
+        query = {**self.mine, "part": part, **({"stage": stage} if stage else {})}
+        record = self.thermodynamics.find_one(query, sort=[("created", -1)])
+        return record and json.loads(zlib.decompress(record["json_zlib"]))
+
+    def parts(self, stage: str) -> dict[str, Document]:
+        """The parts that are stored, without their content."""
+        return {
+            r["part"]: r
+            for r in self.thermodynamics.find({**self.mine, "stage": stage}, {"json_zlib": False})
+        }
 
 
 def write_once(collection: Collection, upserts: list[UpdateOne]) -> int:

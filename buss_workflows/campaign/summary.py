@@ -25,13 +25,18 @@ def closing_stage(store: Store) -> str | None:
         return None
     settings = store.record()["settings"]
     labels = [(record["result"]["key"], record["result"]["energy_per_atom"]) for record in store.labels()]
-    inputs = [labels, settings["clusters"], settings["selection"], settings.get("thermodynamics")]
+    inputs = [labels, settings["clusters"], settings["selection"], settings.get("thermo")]
     return f"closing-{digest(inputs)}"
 
 
 def is_finished(store: Store) -> bool:
     stage = closing_stage(store)
     return stage is not None and stage in store.record().get("closed", ())
+
+
+def stored_study(store: Store) -> Document | None:
+    """The newest finished thermodynamics, for `Study.from_dict`."""
+    return store.part(None, "study")
 
 
 def history(store: Store) -> list[GenerationSummary]:

@@ -97,7 +97,7 @@ class YamlFile:
 
     def validate(self, model: type[Model]) -> Model:
         try:
-            return model.model_validate(self.data)
+            parsed = model.model_validate(self.data)
         except ValidationError as error:
             # A mistyped key also leaves its right spelling missing; the mistype is the one to name.
             faults = error.errors()
@@ -105,6 +105,15 @@ class YamlFile:
                 faults = [fault for fault in faults if fault["type"] != "missing"]
             lines = [str(self.error(fault["loc"], _explain(model, fault))) for fault in faults[:10]]
             raise InputError("\n".join(lines)) from None
+        self._refuse_truth_as_number(self.data, parsed.model_dump(), ())
+        return parsed
+
+    def _refuse_truth_as_number(self, given: Any, parsed: Any, place: Place) -> None:
+        if isinstance(given, bool) and not isinstance(parsed, bool) and isinstance(parsed, int | float):
+            raise self.error(place, f"should be a number, not {str(given).lower()}.")
+        if isinstance(given, dict) and isinstance(parsed, dict):
+            for key in given.keys() & parsed.keys():
+                self._refuse_truth_as_number(given[key], parsed[key], (*place, key))
 
 
 def nested_model(annotation: Any) -> type[BaseModel] | None:

@@ -142,12 +142,17 @@ def status_verb(campaign: Path, launchpad: Path | None, as_json: bool, ended: bo
 @launchpad_option
 def export_verb(campaign: Path, folder: Path, launchpad: Path | None) -> None:
     """Write the structures with their energies, model.json and tables."""
-    from buss_workflows.campaign import open_store
+    from buss_workflows.campaign import open_store, stored_study
     from buss_workflows.campaign.export import export
     from buss_workflows.report.tables import write_csv
 
     with open_store(campaign, launchpad) as store:
-        tables = export(store, folder)
+        tables, study = export(store, folder), stored_study(store)
+    if study:
+        from buss_workflows.report.thermo_files import write_study
+        from buss_workflows.thermo.study import Study
+
+        write_study(Study.from_dict(study), folder / "thermo")
     for name, rows in tables.items():
         write_csv(folder / f"{name}.csv", rows)
     count = sum(row["fitted"] for row in tables["structures"])

@@ -2,7 +2,7 @@
 
     generation 0   select ------> relax x q -> check -> end
     generation g   fit -> select -> relax x m -> check -> end
-    closing        close
+    closing        close, or close -> thermo x n -> study -> end
 
 The relaxations and the check appear together, once the batch is stored. `end` does nothing: `rlaunch` and
 `qlaunch rapidfire` exit when no running Firework has a waiting child, and it is that child.
@@ -44,11 +44,22 @@ def due_stages(store: Store) -> list[str]:
     return [*stages, closing] if closing and closing not in store.record().get("closed", ()) else stages
 
 
+def _closing_nodes(store: Store, stage: str) -> list[Node]:
+    record, parts = store.record(), store.parts(stage)
+    closed = stage in record.get("closed", ())
+    if "plan" not in parts:
+        close = Node("close", closed)
+        return [close, Node("end", True, ("close",))] if record["settings"].get("thermo") else [close]
+    jobs = [Node("thermo", str(i) in parts, ("close",), str(i)) for i in range(parts["plan"]["jobs"])]
+    study = Node("study", closed, tuple(job.label for job in jobs))
+    return [Node("close", True), *jobs, study, Node("end", True, ("study",))]
+
+
 def nodes(store: Store, stage: str) -> list[Node]:
     """Parents come before their children."""
     generation = generation_of(stage)
     if generation is None:
-        return [Node("close", stage in store.record().get("closed", ()))]
+        return _closing_nodes(store, stage)
     (record,) = store.generations.find({**store.mine, "generation": generation}, ["selected", "verdict"])
     found = [Node("fit", store.has_model(stage))] if generation else []
     found.append(Node("select", bool(record["selected"]), ("fit",) if generation else ()))

@@ -38,9 +38,7 @@ def firework(campaign: Document, stage: str, node: dag.Node, fw_id: int | None =
         "item": node.item,
     }
     spec = {"buss": ids, "_add_launchpad_and_fw_id": True, **placement(jobs, node.kind == "relax")}
-    name = (
-        f"{node.label if node.kind == 'relax' else f'{node.label} {_title(stage)}'} ({campaign['campaign']})"
-    )
+    name = f"{node.kind} {node.item or _title(stage)} ({campaign['campaign']})"
     return Firework([TASKS[node.kind]()], spec, name, fw_id=fw_id)
 
 

@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import os
 import time
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +64,9 @@ def attempt(
         "cores": cores,
         "db_file": env.get("db_file"),
     }
-    claimed = attempts.begin(pad.store, structure, **ids, **details)
+    claimed = attempts.begin(
+        pad.store, structure, **ids, **details, versions=_versions(settings.relax.engine)
+    )
     if claimed is None:
         return None
     started = time.monotonic()
@@ -81,6 +85,17 @@ def attempt(
     with contextlib.suppress(OSError):  # with a full disk, the database is the only place left
         outcome.save(claimed, index)
     return _record(pad, settings, claimed, index, outcome)
+
+
+@cache
+def _versions(engine: str) -> dict[str, str]:
+    """Of the packages that compute an energy on this machine."""
+    own = {"vasp": ["pymatgen", "custodian", "atomate"], "sevennet": ["sevenn", "torch"], "emt": []}
+    versions = {}
+    for name in ("buss_workflows", "ase", *own.get(engine, [engine.split(".")[0]])):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
 
 
 def _granted_cores() -> int:

@@ -9,6 +9,7 @@ from fireworks import Firework, Workflow
 
 from buss_workflows.campaign import steps
 from buss_workflows.campaign.home import WRITTEN, Campaign, Home, Link
+from buss_workflows.campaign.registration import check_matches_imports
 from buss_workflows.campaign.settings import digest, load_settings
 from buss_workflows.campaign.store import Store
 from buss_workflows.errors import InputError
@@ -30,6 +31,7 @@ def submit(
     pad: Pad, campaign: Campaign, report: Callable[[str], None], patience: float = PATIENCE_SECONDS
 ) -> None:
     """Add the Fireworks that are due. Submitting twice adds nothing."""
+    check_matches_imports(campaign.store, campaign.settings)
     steps.start(campaign.store)
     pad.place(campaign.settings.jobs)
     recovery = Recovery(pad, report, patience)

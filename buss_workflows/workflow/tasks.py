@@ -12,7 +12,7 @@ from fireworks.core.launchpad import LockedWorkflowError
 from fireworks.fw_config import FWData
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
-from buss_workflows.campaign import steps
+from buss_workflows.campaign import closing, steps
 from buss_workflows.campaign.registration import register
 from buss_workflows.campaign.settings import Settings
 from buss_workflows.campaign.store import UNFINISHED, Document, Store, now
@@ -191,8 +191,20 @@ class Check(Step):
 @explicit_serialize
 class Close(Step):
     def run(self) -> None:
-        steps.closing_fit(self.store, self.stage)
-        self.store.campaigns.update_one(self.store.mine, {"$addToSet": {"closed": self.stage}})
+        closing.close(self.store, self.stage)
+        self.pad.sync(self.stage)
+
+
+@explicit_serialize
+class Thermo(Step):
+    def run(self) -> None:
+        closing.run_job(self.store, self.stage, self.item)
+
+
+@explicit_serialize
+class Study(Step):
+    def run(self) -> None:
+        closing.finish(self.store, self.stage)
 
 
 @explicit_serialize
@@ -203,4 +215,13 @@ class End(FiretaskBase):
         return None
 
 
-TASKS = {"fit": Fit, "select": Select, "relax": Relax, "check": Check, "close": Close, "end": End}
+TASKS = {
+    "fit": Fit,
+    "select": Select,
+    "relax": Relax,
+    "check": Check,
+    "close": Close,
+    "thermo": Thermo,
+    "study": Study,
+    "end": End,
+}

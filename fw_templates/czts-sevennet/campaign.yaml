@@ -1,5 +1,5 @@
 # Cation disorder in Cu2ZnSnS4. The energies are those of the SevenNet potential, not DFT.
-# Needs: pip install 'buss_workflows[sevenn]'
+# Needs: pip install '.[sevenn]' in the checkout
 name: czts
 seed: 1
 lattice:

@@ -1,0 +1,109 @@
+"""Campaigns under `kill -9`, compared with an undisturbed one. Only processes started here are killed."""
+
+import contextlib
+import json
+import random
+import subprocess
+import time
+from collections import Counter
+
+import psutil
+from campaigns import BIN, command, environment, results, until, watched, write_campaign
+
+from buss_workflows.campaign import open_store, status
+from buss_workflows.campaign.server import PrivateServer
+
+KINDS = ("fit", "select", "relax", "check", "end", "close")
+
+
+def _workers(run):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(run.pid)
+        return [child for child in parent.children(recursive=True) if child.ppid() != parent.pid]
+    return []
+
+
+def _disturb(path, rng, kills, wanted, pause):
+    """Run a campaign to its end, killing one of its processes at random moments until `wanted` are dead."""
+    server = PrivateServer(path.parent / ".buss")
+    with open(path.parent / "run.log", "a") as log:
+        while True:
+            run = subprocess.Popen(
+                [BIN / "buss", "run", path, "--workers", "2"], env=environment(), stdout=log, stderr=log
+            )
+            try:
+                if rng.random() < 0.75:  # else the first kill may fall in the start itself
+                    until(lambda run=run: run.poll() is not None or _workers(run))
+                while run.poll() is None and kills.total() < wanted:
+                    time.sleep(rng.uniform(0, pause))
+                    target = min(
+                        ("worker", "mongod", "buss run"),
+                        key=lambda t: kills[t] * {"worker": 1}.get(t, 2) + 3 * rng.random(),
+                    )
+                    with contextlib.suppress(psutil.NoSuchProcess, IndexError):
+                        victims = {
+                            "worker": _workers(run),
+                            "mongod": [server.process()],
+                            "buss run": [psutil.Process(run.pid)],
+                        }
+                        rng.choice([victim for victim in victims[target] if victim]).kill()
+                        kills[target] += 1
+                        if target == "buss run":
+                            run.wait()
+                code = run.wait(600)
+            finally:
+                run.kill()
+            if code == 0:
+                return
+            assert code == -9, (path.parent / "run.log").read_text()
+
+
+def _rerun_each_kind(path):
+    from buss_workflows.workflow.pad import launchpad_from
+
+    with PrivateServer(path.parent / ".buss") as server:
+        launchpad = launchpad_from(server.launchpad)
+        with launchpad.connection:
+            for kind in reversed(KINDS):
+                assert launchpad.rerun_fw(launchpad.fireworks.find_one({"spec.buss.kind": kind})["fw_id"])
+        command("buss", "run", path, "--workers", "2")
+
+
+def _outcome(path):
+    with open_store(path) as store:
+        fireworks = Counter(
+            (f["spec"]["buss"]["stage"], f["name"], f["state"]) for f in store.database.fireworks.find()
+        )
+        workflows = Counter((w["name"], w["state"], len(w["nodes"])) for w in store.database.workflows.find())
+        assert status(store)["finished"]
+        for structure in store.find():
+            # A kill uses up no retry, and nothing starts after a try that finished.
+            *earlier, last = [attempt["outcome"] for attempt in structure["attempts"]]
+            assert set(earlier) <= {"lost"} and last == "finished", structure
+        on_disk = Counter(
+            json.loads(file.read_text())["key"] for file in path.parent.glob("runs/*/*/buss_try*.json")
+        )
+        assert on_disk == Counter(structure["key"] for structure in store.find())
+        return results(store), store.model().coefficients.tolist(), fireworks, workflows
+
+
+def fault_run(folder, wanted, seed, generations, pause):
+    """Disturb campaigns until there have been `wanted` kills, and count these by target."""
+    changes = {
+        "lattice": {"max_atoms": 10},
+        "selection": {"initial": 6, "batch": 6},
+        "stop": {"max_generations": generations, "cv_error": 1e-6, "stalled_generations": 100},
+        "jobs": {"retries": 0},
+    }
+    calm = write_campaign(folder / "calm", relax=watched(), **changes)
+    command("buss", "run", calm, "--workers", "1")
+    expected = _outcome(calm)
+    rng, kills, round_ = random.Random(seed), Counter(), 0
+    while kills.total() < wanted:
+        round_ += 1
+        path = write_campaign(folder / f"round{round_}", relax=watched(seconds=0.04), **changes)
+        _disturb(path, rng, kills, wanted, pause)
+        _rerun_each_kind(path)
+        assert _outcome(path) == expected
+        until(lambda path=path: not PrivateServer(path.parent / ".buss").process())
+    return kills
