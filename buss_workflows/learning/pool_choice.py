@@ -1,0 +1,74 @@
+"""Choosing rows of a pool to label, for a model that learns from a row's neighbours."""
+
+import heapq
+
+import numpy as np
+
+SAMPLE = 4000  # rows whose pairwise distances are held at once
+ROUND = 1000  # picks from one such sample
+SAME = 1e-6  # of the points' spread; rows this close are one material
+
+
+def most_representative(
+    points: np.ndarray, nearest: np.ndarray, risk: np.ndarray, count: int, rng: np.random.Generator
+) -> list[int]:
+    """Greedy facility location, best first.
+
+    `nearest` (rows, k) holds each row's sorted distances to its k nearest labelled points. A pick scores its
+    own risk times the risk-weighted distance that it removes from those lists, so it is uncertain, speaks
+    for many uncertain rows, and is unlike earlier picks. Copies of a labelled point or of a pick come last.
+    """
+    from sklearn.metrics import euclidean_distances
+
+    nearest, risk = nearest.copy(), risk + 1e-12 * (risk.max() or 1.0)
+    same = SAME * np.linalg.norm(points.std(axis=0)) + 1e-12
+    picks: list[int] = []
+    while len(picks) < count:
+        rows = np.setdiff1d(np.flatnonzero(nearest[:, 0] > same), picks)
+        if not len(rows):
+            rest = np.setdiff1d(np.arange(len(points)), picks)
+            return picks + rest[np.argsort(-risk[rest], kind="stable")][: count - len(picks)].tolist()
+        rows, weights = _priority_sample(rows, risk[rows], rng)
+        distances = euclidean_distances(points[rows])
+        new = rows[
+            _greedy(distances, nearest[rows], risk[rows], weights, min(ROUND, count - len(picks)), same)
+        ]
+        picks += new.tolist()
+        if len(picks) < count:
+            for part in np.array_split(new, len(new) // 100 + 1):
+                nearest = _merged(nearest, euclidean_distances(points, points[part]))
+    return picks
+
+
+def _priority_sample(
+    rows: np.ndarray, risk: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """At most `SAMPLE` rows, drawn by risk, with weights that keep sums of risk unbiased."""
+    if len(rows) <= SAMPLE:
+        return rows, risk
+    priority = risk / (1 - rng.random(len(rows)))
+    order = np.argsort(-priority)
+    return rows[order[:SAMPLE]], np.maximum(risk[order[:SAMPLE]], priority[order[SAMPLE]])
+
+
+def _merged(nearest: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    return np.sort(np.column_stack([nearest, distances]), axis=1)[:, : nearest.shape[1]]
+
+
+def _greedy(
+    distances: np.ndarray, nearest: np.ndarray, risk: np.ndarray, weights: np.ndarray, count: int, same: float
+) -> list[int]:
+    # Scores only fall as picks are added, so an old score is a bound and most are never computed again.
+    queue = [(-np.inf, row, -1) for row in range(len(risk))]
+    picks: list[int] = []
+    while queue and len(picks) < count:
+        _, row, scored_at = heapq.heappop(queue)
+        if nearest[row, 0] <= same:
+            continue
+        if scored_at == len(picks):
+            picks.append(row)
+            nearest = _merged(nearest, distances[row])
+        else:
+            score = risk[row] * (weights @ np.maximum(nearest[:, -1] - distances[row], 0))
+            heapq.heappush(queue, (-score, row, len(picks)))
+    return picks

@@ -1,0 +1,53 @@
+"""The three models of Li et al., with the paper's settings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from buss_workflows.cores import available_cores
+from buss_workflows.shift.extras import require
+from buss_workflows.shift.forest import random_forest
+
+XGBOOST, FOREST, LINEAR_FOREST = "XGBoost", "random forest", "linear forest"
+BOOSTING = {
+    "n_estimators": 2000,
+    "learning_rate": 0.1,
+    "reg_alpha": 0.1,
+    "reg_lambda": 0.0,
+    "tree_method": "hist",
+}
+
+
+class Votes(NamedTuple):
+    predictions: dict[str, np.ndarray]  # by model
+    trees: np.ndarray  # (trees, queries) of the random forest
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array(list(self.predictions.values()))
+
+
+def vote(x: np.ndarray, y: np.ndarray, queries: np.ndarray, seed: int) -> Votes:
+    """Fit each model to (x, y) and predict the queries."""
+    boosted, forest = xgboost(x, y, queries), random_forest(x, y, queries, seed)
+    linear = linear_forest(x, y, queries, seed)
+    return Votes({XGBOOST: boosted, FOREST: forest.mean, LINEAR_FOREST: linear}, forest.trees)
+
+
+def xgboost(x: np.ndarray, y: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    # Small fits gain nothing from threads, whose barriers are very slow on a busy machine.
+    threads = min(available_cores(), 1 + len(y) // 10_000)
+    model = require("xgboost").XGBRegressor(**BOOSTING, n_jobs=threads)
+    # The L1 penalty suits eV/atom. A target of a far smaller spread would leave every leaf at zero.
+    unit = min(1.0, 10 * y.std()) or 1.0
+    return model.fit(x, (y - y.mean()) / unit).predict(queries).astype(float) * unit + y.mean()
+
+
+def linear_forest(x: np.ndarray, y: np.ndarray, queries: np.ndarray, seed: int) -> np.ndarray:
+    """Ridge regression on standardised features, plus a forest on its residuals."""
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    ridge = make_pipeline(StandardScaler(), Ridge(alpha=1.0)).fit(x, y)
+    return ridge.predict(queries) + random_forest(x, y - ridge.predict(x), queries, seed + 1).mean

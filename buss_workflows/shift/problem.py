@@ -1,0 +1,239 @@
+"""Training data and a pool as matching arrays: which columns are features, and which rows are usable."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from buss_workflows.errors import InputError
+from buss_workflows.shift.descriptors import DESCRIPTORS
+from buss_workflows.shift.features import SPACE_GROUP_COLUMNS, describe, failure_lines
+from buss_workflows.shift.materials import NAME_COLUMNS, Materials, as_materials
+from buss_workflows.shift.pruning import uncorrelated, varies
+from buss_workflows.shift.risk import feature_importance
+from buss_workflows.shift.subspace import inside, subspace_column
+from buss_workflows.shift.tables import is_numeric, key, numbers
+
+FEWEST_ROWS = 10
+OWN_FEATURES = 10  # a table with formulas and this many other numeric columns is a table of features
+LARGEST = 1e30
+_DESCRIPTOR = {key(name): name for name in DESCRIPTORS}
+_BOOKKEEPING = {key(name) for name in (*NAME_COLUMNS, *SPACE_GROUP_COLUMNS, "row", "index")}
+
+
+@dataclass(frozen=True)
+class Side:
+    """The usable rows of the training data or of the pool."""
+
+    materials: Materials
+    rows: np.ndarray  # their places in `materials`
+    x: np.ndarray
+    y: np.ndarray  # NaN where a candidate has no label
+    inside: np.ndarray  # of the compared subspace
+
+    def values(self, given: Any, what: str) -> np.ndarray:
+        """These rows of a column, which is given by name or as an array."""
+        return _values(self.materials, given, what)[self.rows]
+
+
+@dataclass(frozen=True)
+class Problem:
+    train: Side
+    pool: Side
+    target: str
+    names: list[str]  # of the columns of x
+    importance: np.ndarray
+    kept: list[int]  # the columns that pruning leaves; the committee and the maps see these
+    notes: list[str]
+    pool_features: pd.DataFrame  # of every row, before constant columns are dropped and gaps filled
+
+    @property
+    def kept_names(self) -> list[str]:
+        return [self.names[column] for column in self.kept]
+
+    def compared(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pruned features of the training rows and the candidates in the subspace."""
+        return self.train.x[self.train.inside][:, self.kept], self.pool.x[self.pool.inside][:, self.kept]
+
+
+def pose(
+    train: Any,
+    pool: Any,
+    target: Any,
+    pool_target: Any = None,
+    within: Any = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    predictions: Sequence[str] = (),
+    seed: int = 0,
+    progress: bool = False,
+) -> Problem:
+    """See `audit` for the arguments. `predictions` names the columns that hold a model's output."""
+    sets, notes = (as_materials(train, "train"), as_materials(pool, "pool")), list[str]()
+    for materials in sets:
+        if len(materials.failures) == len(materials):
+            raise InputError("\n".join(failure_lines(materials, 5)))
+    name = target if isinstance(target, str) else str(getattr(target, "name", None) or "target")
+    labels = [_values(sets[0], target, "target"), np.full(len(sets[1]), np.nan)]
+    if pool_target is not None or sets[1].column(name) is not None:
+        labels[1] = _values(sets[1], name if pool_target is None else pool_target, "pool_target")
+    is_pair = isinstance(within, tuple) and len(within) == 2 and not isinstance(within[0], str)
+    masks = [inside(*pair) for pair in zip(sets, within if is_pair else (within, within), strict=True)]
+    withheld = [
+        name,
+        *predictions,
+        subspace_column(within),
+        pool_target if isinstance(pool_target, str) else None,
+    ]
+    features, ignore = ([given] if isinstance(given, str) else list(given) for given in (features, ignore))
+    tables = _feature_tables(sets, features, ignore, [w for w in withheld if w], notes, progress)
+
+    usable = [table.notna().any(axis=1).to_numpy() for table in tables]
+    for materials, mask in zip(sets, usable, strict=True):
+        for row in np.flatnonzero(~mask).tolist():
+            materials.failures.setdefault(row, "it has no feature values")
+        notes += failure_lines(materials)
+    if unlabelled := int((usable[0] & np.isnan(labels[0])).sum()):
+        notes.append(f"{sets[0].source}: {unlabelled} rows have no {name} and are left out.")
+    rows = [np.flatnonzero(usable[0] & ~np.isnan(labels[0])), np.flatnonzero(usable[1])]
+    place = " in the subspace" if within is not None else ""
+    if (count := masks[0][rows[0]].sum()) < FEWEST_ROWS:
+        raise InputError(
+            f"{sets[0].source}: {count} labelled rows{place} are too few. Give at least {FEWEST_ROWS}."
+        )
+    if not masks[1][rows[1]].any():
+        raise InputError(f"{sets[1].source}: it has no usable candidate{place}.")
+
+    names, arrays = _filled([table.iloc[r] for table, r in zip(tables, rows, strict=True)], notes)
+    known, candidates = (
+        Side(sets[i], rows[i], arrays[i], labels[i][rows[i]], masks[i][rows[i]]) for i in (0, 1)
+    )
+    importance = feature_importance(known.x, known.y, seed)
+    kept = uncorrelated(np.vstack(arrays), importance)
+    return Problem(known, candidates, name, names, importance, kept, notes, tables[1])
+
+
+def _values(materials: Materials, given: Any, what: str) -> np.ndarray:
+    if isinstance(given, str):
+        column = materials.column(given)
+        if column is None:
+            others = [name for name in materials.table.columns if key(name) not in _DESCRIPTOR]
+            raise InputError(
+                f"{materials.source}: it has no {given!r}. It has: {_listed(others) or 'no values'}."
+            )
+    elif np.shape(given) not in ((len(materials),), (len(materials), 1)):
+        raise InputError(
+            f"{what}: give one value for each of the {len(materials)} rows of {materials.source}."
+        )
+    else:
+        column = pd.Series(np.ravel(given), name=what)
+    values = numbers(column, materials.source)
+    _check_size(values, f"{materials.source}: {column.name}")
+    return values
+
+
+def _check_size(values: np.ndarray, place: str) -> None:
+    if (np.abs(values) > LARGEST).any():
+        raise InputError(f"{place} holds values beyond {LARGEST:g}. Rescale it, or leave those cells empty.")
+
+
+def _listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(key(name) == key(pattern) or fnmatchcase(key(name), key(pattern)) for pattern in patterns)
+
+
+def _is_bookkeeping(name: str) -> bool:
+    return key(name) in _BOOKKEEPING or bool(re.search(r"^unnamed: |[\s_]id$", name, re.IGNORECASE))
+
+
+def _own_columns(materials: Materials, features: list[str], withheld: list[str]) -> list[str]:
+    """The columns of the user's own table that can be features."""
+    names = [name for name in materials.table.columns if key(name) not in map(key, withheld)]
+    if features:
+        return [name for name in names if _matches(name, features)]
+    if materials.structures is not None:
+        return []
+    if descriptors := [name for name in names if key(name) in _DESCRIPTOR]:
+        return descriptors
+    numeric = [name for name in names if not _is_bookkeeping(name) and is_numeric(materials.table[name])]
+    return numeric if materials.formulas is None or len(numeric) >= OWN_FEATURES else []
+
+
+def _feature_tables(
+    sets: tuple[Materials, Materials],
+    features: list[str],
+    ignore: list[str],
+    withheld: list[str],
+    notes: list[str],
+    progress: bool,
+) -> list[pd.DataFrame]:
+    """The features that both sets have, in the training set's order."""
+    own = [_own_columns(materials, features, withheld) for materials in sets]
+    shared = set(map(key, own[0])) & set(map(key, own[1]))
+    if not shared and not features and all(materials.formulas is not None for materials in sets):
+        own = [[name for name in names if key(name) in _DESCRIPTOR] for names in own]
+    tables = []
+    for materials, names in zip(sets, own, strict=True):
+        if names or materials.formulas is None:
+            if len(set(map(key, names))) < len(names):
+                raise InputError(
+                    f"{materials.source}: some features' names differ only in case. Rename them."
+                )
+            columns = {name: numbers(materials.table[name], materials.source) for name in names}
+            tables.append(pd.DataFrame(columns))
+        else:
+            tables.append(describe(materials, progress))
+    in_pool = {key(name): name for name in tables[1].columns}
+    wanted = [name for name in tables[0].columns if not _matches(name, ignore)]
+    wanted = [name for name in wanted if not features or _matches(name, features)]
+    for pattern in features:
+        if not any(_matches(name, [pattern]) for name in wanted):
+            raise InputError(f"features: {sets[0].source} has no feature {pattern!r}.")
+    for pattern in ignore:
+        if not any(_matches(name, [pattern]) for name in (*tables[0].columns, *sets[0].table.columns)):
+            raise InputError(f"ignore: {sets[0].source} has no column {pattern!r}.")
+    names = [name for name in wanted if key(name) in in_pool]
+    if not names:
+        raise InputError(
+            f"{sets[0].source} and {sets[1].source} have no feature in common. "
+            "Give structures, a formula column, or numeric columns of the same names in both."
+        )
+    if lacking := [name for name in wanted if key(name) not in in_pool]:
+        if len(lacking) > len(names) or list(tables[0].columns[:1]) == ["0"]:
+            raise InputError(
+                f"{sets[1].source}: it lacks the features {_listed(lacking)}. Describe both sets alike."
+            )
+        notes.append(f"{sets[1].source} lacks {_listed(lacking)}, so these are not used.")
+    table, used = sets[0].table, {key(name) for name in (*wanted, *withheld)}
+    unused = [
+        n for n in table.columns if key(n) not in used and not _is_bookkeeping(n) and is_numeric(table[n])
+    ]
+    if unused and not (features or ignore):
+        notes.append(f"Not used as features: {_listed(unused)}. Name the features to choose others.")
+    return [tables[0][names], tables[1][[in_pool[key(name)] for name in names]]]
+
+
+def _filled(tables: list[pd.DataFrame], notes: list[str]) -> tuple[list[str], list[np.ndarray]]:
+    """The columns that vary, with gaps filled by the training median."""
+    medians = tables[0].median().to_numpy()
+    arrays = [table.to_numpy(float) for table in tables]
+    known = ~np.isnan(medians) & ~np.isnan(arrays[1]).all(axis=0)
+    if empty := list(tables[0].columns[~known]):
+        notes.append(f"{_listed(empty)}: empty in the training data or in the pool, so not used.")
+    if gaps := sum(int(np.isnan(array[:, known]).sum()) for array in arrays):
+        notes.append(f"{gaps} missing feature values were replaced by their training medians.")
+        arrays = [np.where(np.isnan(array), medians, array) for array in arrays]
+    ends = np.array([end(array, axis=0) for array in arrays for end in (np.min, np.max)])
+    for name, values in zip(tables[0].columns, ends.T, strict=True):
+        _check_size(values, f"The feature {name!r}")
+    columns = np.flatnonzero(known & varies(ends))
+    if not len(columns):
+        raise InputError("No feature varies between the materials. Give features that tell them apart.")
+    return list(tables[0].columns[columns]), [np.ascontiguousarray(array[:, columns]) for array in arrays]
