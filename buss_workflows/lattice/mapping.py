@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 MAX_STRAIN = 0.2
 MAX_DISPLACEMENT = 0.5
 MAX_ATOMS = 5000
-_FIRST_BOUND, _LAST_BOUND = 0.09, 0.25  # distortions searched; the first settles most structures
+_FIRST_BOUND, _LAST_BOUND = 0.15, 0.25  # distortions searched; the first settles most structures
 _HALFWAY = 0.12  # past this distortion, a tie means another crystal: bcc and hcp lie midway between two fcc
 _SEVERE = 0.22  # past this one, any structure must show that it has kept the lattice's bonds
-_REFLECTIONS = 120
+_REFLECTIONS = 80  # kept for each of the parent's reciprocal vectors
 _ANCHORS = 3
 
 
@@ -58,11 +58,6 @@ class _Placement(NamedTuple):
     displacement: float
 
 
-def _too_close(best: float) -> float:
-    """The distortion below which another configuration explains the structure about as well."""
-    return best + 1e-4 if best < 1e-3 else 1.1 * best + 0.012
-
-
 def _strain(deformation: np.ndarray) -> float:
     stretches = np.log(np.linalg.svd(deformation, compute_uv=False))
     return float(np.abs(stretches - stretches.mean()).max())
@@ -79,15 +74,20 @@ class _Problem:
         self.inverse = np.linalg.inv(self.cell)
         self.fractions = atoms.positions[real] @ self.inverse % 1.0
         self.allowed = target.allowed[self.numbers]
-        self.ratio = abs(np.linalg.det(self.cell)) / target.volume
-        self.sizes = target.sizes(self.numbers, self.ratio)
+        ratio = abs(np.linalg.det(self.cell)) / target.volume
+        sizes = target.sizes(self.numbers, ratio)
+        self.scales = (sizes / ratio) ** (1 / 3)
+        self.table = np.zeros((sizes[-1] + 1, 2))
+        self.table[sizes, 0] = self.scales**-2
+        if len(sizes) > 1:  # volume is evidence only where vacancies leave the number of sites open
+            self.table[sizes, 1] = (0.5 * np.log(self.scales)) ** 2
         # Atoms with few sites to choose from fix the origin in the fewest trials.
         options = self.allowed.sum(axis=1)
         fewest = np.flatnonzero(options == options.min())
         self.anchors = np.ascontiguousarray(fewest[:: -(-len(fewest) // _ANCHORS)])
 
-    def _strongest(self, indices: np.ndarray) -> np.ndarray:
-        """Which reflections diffract most, counting their first orders. The parent's are Bragg peaks."""
+    def _weakest(self, indices: np.ndarray) -> np.ndarray:
+        """The reflections to drop, by how they diffract over their first orders. The parent's are Bragg peaks."""
         strength = np.zeros(len(indices))
         groups = self.target.groups[self.numbers][:, None] == np.unique(self.target.groups[self.numbers])
         weights = (groups / np.sqrt(groups.sum(axis=0))).astype(np.complex64)
@@ -97,55 +97,54 @@ class _Problem:
             for _ in range(4):
                 strength[start : start + 512] += (np.abs(power @ weights) ** 2).sum(axis=1)
                 power = power * wave
-        return np.argsort(-strength, kind="stable")[:_REFLECTIONS]
+        return np.argsort(-strength, kind="stable")[_REFLECTIONS:]
 
-    def supercells(self, bound: float) -> list[tuple[float, np.ndarray]]:
-        """Symmetry-distinct supercell matrices with their squared distortion, least strained first."""
-        target = self.target
-        scales = (self.sizes / self.ratio) ** (1 / 3)
-        # Volume is evidence only where vacancies leave the number of sites open.
-        costs = (0.5 * np.log(scales)) ** 2 * (len(self.sizes) > 1)
-        table = np.zeros((self.sizes[-1] + 1, 2))
-        table[self.sizes, 0], table[self.sizes, 1] = scales**-2, costs
-        slack = np.exp(1.6 * bound)
-        low, high = target.reflections * scales[0] / slack, target.reflections * scales[-1] * slack
-        reach = (high.max() * np.linalg.norm(self.cell, axis=1)).astype(int)
-        indices = np.indices(2 * reach + 1).reshape(3, -1).T - reach
-        lengths = np.linalg.norm(indices @ self.inverse.T, axis=1)
-        members = (low[:, None] <= lengths) & (lengths <= high[:, None])
-        for row in members:
-            if row.sum() > _REFLECTIONS:
-                shell = np.flatnonzero(row)
-                row[:] = False
-                row[shell[self._strongest(indices[shell])]] = True
-        used = members.any(axis=0)
-        indices, members = np.ascontiguousarray(indices[used]), np.ascontiguousarray(members[:, used])
-        found = search.supercells(
-            indices, indices @ self.inverse.T, members, target.metric, table, bound**2, target.hashes
+    def supercells(self, bound: float) -> tuple[np.ndarray, np.ndarray]:
+        """The squared distortions of symmetry-distinct supercells, in ascending order, and their matrices."""
+        target, slack = self.target, np.exp(1.6 * bound)
+        low, high = (
+            target.reflections * (self.scales[0] / slack),
+            target.reflections * (self.scales[-1] * slack),
         )
-        distinct = {triple[1]: triple for triple in found}
-        return [(cost, indices[[i, j, k]].T) for cost, _, i, j, k in sorted(distinct.values())]
+        rows = search.reflections(self.cell, self.inverse, low, high)
+        if len(rows) > _REFLECTIONS:
+            for suits in rows[:, 3:].T:
+                shell = np.flatnonzero(suits)
+                if len(shell) > _REFLECTIONS:
+                    suits[shell[self._weakest(rows[shell, :3])]] = 0
+            rows = rows[rows[:, 3:].any(axis=1)]
+        vectors, room, count = rows[:, :3] @ self.inverse.T, 64, -1
+        while count < 0:
+            room *= 4
+            costs, matrices = np.empty(room), np.empty((room, 3, 3), np.int64)
+            seen = np.zeros(64 * room, np.int64)
+            count = search.supercells(
+                rows, vectors, target.metric, self.table, bound**2, target.hashes, costs, matrices, seen
+            )
+        order = np.argsort(costs[:count], kind="stable")
+        return costs[order], matrices[order]
 
     def candidates(self) -> list[_Candidate]:
         """The least distorted explanation, then those that come close to it."""
-        target, bound, tried = self.target, _FIRST_BOUND, -1.0
-        found: list[_Candidate] = []
-        limit = np.inf
+        target, bound, limit = self.target, _FIRST_BOUND, np.inf
         while True:
-            for cost, matrix in self.supercells(bound):
-                if cost > limit**2:
-                    break
-                if cost <= tried:
-                    continue
-                x = self.fractions @ matrix
-                for square, *origin in search.origins(x, self.anchors, self.allowed, *target.geometry):
-                    distortion = (cost + 2 * square / target.bond**2) ** 0.5
-                    if distortion <= limit:
-                        found.append(_Candidate(distortion, matrix, np.array(origin)))
-                        limit = min(limit, _too_close(distortion))
+            costs, matrices = self.supercells(bound)
+            found = sorted(
+                search.origins(
+                    self.fractions,
+                    costs,
+                    matrices,
+                    limit,
+                    target.bond,
+                    self.anchors,
+                    self.allowed,
+                    *target.geometry,
+                )
+            )
+            limit = search.too_close(found[0][0]) if found else limit
             if bound >= min(limit, _LAST_BOUND):
-                return sorted((c for c in found if c.distortion <= limit), key=lambda c: c.distortion)
-            tried, bound = bound**2 * (1 - 1e-6), min(limit, _LAST_BOUND)
+                return [_Candidate(d, matrices[m], np.array(origin)) for d, m, *origin in found if d <= limit]
+            bound = min(limit, _LAST_BOUND)
 
     def place(self, candidate: _Candidate) -> _Placement:
         target, matrix = self.target, candidate.matrix
@@ -175,9 +174,10 @@ def _check(atoms: Atoms) -> None:
         raise MappingError("The structure has no atoms.")
     if len(atoms) > MAX_ATOMS:
         raise MappingError(f"The structure has {len(atoms)} atoms; mapping takes at most {MAX_ATOMS}.")
-    if not (np.isfinite(atoms.cell.array).all() and np.isfinite(atoms.positions).all()):
+    cell = atoms.cell.array
+    if not (np.isfinite(cell).all() and np.isfinite(atoms.positions).all()):
         raise MappingError("The structure's cell or positions are not finite numbers.")
-    if abs(np.linalg.det(atoms.cell.array)) <= 1e-7 * atoms.cell.lengths().prod():
+    if abs(np.linalg.det(cell)) <= 1e-7 * np.sqrt((cell**2).sum(axis=1).prod()):
         raise MappingError("The structure has no three-dimensional cell.")
 
 
