@@ -1,0 +1,108 @@
+"""The verbs that show a campaign: report and dashboard."""
+
+import contextlib
+import signal
+import socket
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from buss_workflows.cli.campaign import FILE, campaign_argument, launchpad_option
+
+if TYPE_CHECKING:
+    from buss_workflows.campaign.home import Link
+    from buss_workflows.report.problems import Commands
+
+
+def _commands(campaign: Path | str, link: "Link", place: Path | str) -> "Commands":
+    from buss_workflows.report.problems import Commands
+
+    return Commands(campaign, link.server.launchpad_file if link.server else place, link.server is not None)
+
+
+@click.command()
+@campaign_argument
+@launchpad_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="[default: report.html beside the campaign file]",
+)
+@click.option(
+    "--figures",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Also write each figure there, as PNG and PDF.",
+)
+def report(campaign: Path, launchpad: Path | None, output: Path | None, figures: Path | None) -> None:
+    """Write a campaign's verdict, figures, structures and methods as one offline HTML file."""
+    from rich.console import Console
+
+    from buss_workflows.campaign.home import Home, open_started
+
+    output = output or campaign.with_name("report.html")
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError(f"{output}: a report is a web page, so its name ends in .html.")
+    home = Home(campaign)
+    with open_started(home, launchpad) as (store, link), Console(stderr=True).status("Drawing the report"):
+        from buss_workflows.report.offline import Report
+        from buss_workflows.report.text import launchpad_secrets
+
+        commands = _commands(campaign.absolute(), link, home.choose(launchpad))
+        page = Report(store, commands, launchpad_secrets(link.launchpad))
+        page.write(output)
+        lines = [f"{store.name} {page.headline.sentence}", page.source.sentence]
+        if figures:
+            lines.append(f"Wrote {len(page.write_figures(figures))} figures to {figures}, as PNG and PDF.")
+    click.echo("\n".join([*lines, f"Wrote {output}"]))
+
+
+@click.command()
+@click.argument("campaign", type=FILE, required=False)
+@launchpad_option
+@click.option("-p", "--port", type=click.IntRange(0, 65535), help="[default: 8050, or else a free one]")
+def dashboard(campaign: Path | None, launchpad: Path | None, port: int | None) -> None:
+    """Serve live, read-only pages of every campaign on a LaunchPad, to this machine only.
+
+    The LaunchPad is that of CAMPAIGN, or the one that -l names. With neither, this looks for campaign.yaml
+    and then my_launchpad.yaml in the current folder.
+    """
+    from buss_workflows.campaign.connection import connect, read_launchpad
+    from buss_workflows.campaign.home import Home, Link, open_started
+    from buss_workflows.report.dashboard import create_app, listen
+    from buss_workflows.report.text import launchpad_secrets
+
+    if campaign is None and launchpad is None:
+        campaign, launchpad = (
+            p if p.is_file() else None for p in map(Path, ("campaign.yaml", "my_launchpad.yaml"))
+        )
+        if campaign and Home(campaign).place:
+            launchpad = None
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that a private database is stopped too
+        signal.signal(number, signal.default_int_handler)
+    with contextlib.ExitStack() as stack:
+        home = Home(campaign) if campaign else None
+        if home and not launchpad:
+            place, (_, link) = home.choose(None), stack.enter_context(open_started(home, None))
+        elif launchpad:
+            place, keys = str(launchpad.resolve()), read_launchpad(launchpad)
+            link = Link(stack.enter_context(connect(keys, launchpad)), keys, None)
+        else:
+            raise click.UsageError("Name a campaign file, or a LaunchPad with -l my_launchpad.yaml.")
+        link.database["buss_campaigns"].find_one()  # a wrong password is an error here, not on a page
+
+        def commands(record: dict[str, Any]) -> "Commands":
+            ours = home.path.absolute() if home and home.name == record["campaign"] else None
+            return _commands(ours or record.get("file") or "campaign.yaml", link, place)
+
+        server = listen(create_app(link.database, commands, launchpad_secrets(link.launchpad)), port)
+        click.echo(f"The dashboard is at http://localhost:{server.port}/ until Ctrl-C.")
+        click.echo(
+            f"From another machine, first: ssh -N -L {server.port}:localhost:{server.port} {socket.gethostname()}"
+        )
+        server.serve_forever()
+
+
+VERBS = [report, dashboard]

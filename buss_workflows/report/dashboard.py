@@ -1,0 +1,174 @@
+"""Live, read-only pages of every campaign on a LaunchPad."""
+
+import errno
+import re
+import socket
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from flask import Flask, Response, abort, request, url_for
+from pymongo.database import Database
+from pymongo.errors import PyMongoError
+from werkzeug.exceptions import HTTPException
+from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
+
+from buss_workflows.campaign.store import Document, Store
+from buss_workflows.errors import BussError, SetupError
+from buss_workflows.report.pages import Page, templates
+from buss_workflows.report.plates import PLATES, Plate
+from buss_workflows.report.problems import Commands
+from buss_workflows.report.snapshot import Snapshot, revision
+
+DEFAULT_PORT = 8050
+# Any port, since a tunnel has its own. Another name could be a web page's own, pointed at this machine.
+_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
+
+
+@dataclass
+class _Kept:
+    """A campaign as it was last read, with the figures of its results so far."""
+
+    records: str
+    results: str
+    campaign: Snapshot
+    plates: dict[str, list[Plate]] = field(default_factory=dict)
+    images: dict[str, bytes] = field(default_factory=dict)
+
+
+class LivePage(Page):
+    def __init__(self, kept: _Kept, commands: Commands, secrets: Sequence[str]) -> None:
+        super().__init__(kept.campaign, commands, secrets)
+        self.kept, self.root = kept, f"{url_for('campaigns')}{kept.campaign.record['id']}/"
+
+    def link(self, kind: str, item: object = "") -> str:
+        if kind in ("structure", "generation"):
+            return f"{self.root}{kind}/{item}"
+        return self.root + ("" if kind == "overview" else kind)
+
+    def plates(self, group: str) -> list[Plate]:
+        if group not in self.kept.plates:
+            self.kept.plates[group] = super().plates(group)
+        return self.kept.plates[group]
+
+    def image(self, plate: Plate) -> str:
+        return f"{self.root}figure/{plate.name}.svg?v={self.kept.results}"
+
+    def svg(self, name: str) -> bytes:
+        if name not in self.kept.images:
+            plates = (plate for group in PLATES for plate in self.plates(group) if plate.name == name)
+            self.kept.images[name] = (next(plates, None) or abort(404)).svg()
+        return self.kept.images[name]
+
+
+def create_app(
+    database: Database, commands: Callable[[Document], Commands] | None = None, secrets: Sequence[str] = ()
+) -> Flask:
+    """`commands` gives those of a campaign from its record."""
+    app = Flask(__name__, static_folder=None)
+    kept: dict[str, _Kept] = {}
+
+    def open_page(campaign_id: str) -> LivePage:
+        record = database["buss_campaigns"].find_one({"id": campaign_id}) or abort(404)
+        store = Store(database, record["campaign"])
+        records, results = revision(store)
+        old = kept.get(campaign_id)
+        if old is None or old.records != records:
+            figures = (old.plates, old.images) if old and old.results == results else ({}, {})
+            old = kept[campaign_id] = _Kept(records, results, Snapshot(store), *figures)
+        return LivePage(old, commands(record) if commands else Commands(), secrets)
+
+    @app.get("/")
+    def campaigns() -> str:
+        pages, unreadable = [], []
+        for record in database["buss_campaigns"].find({}, ["id"], sort=[("created", -1)]):
+            try:
+                pages.append(open_page(record["id"]))
+            except BussError as error:  # of a newer format, which must not hide the others
+                unreadable.append(str(error))
+        return templates().get_template("campaigns.html").render(pages=pages, unreadable=unreadable)
+
+    @app.get("/<campaign_id>/")
+    @app.get("/<campaign_id>/<section>")
+    def section(campaign_id: str, section: str = "overview") -> str:
+        page = open_page(campaign_id)
+        return (
+            page.render("live.html", section=section, item=None) if section in page.sections else abort(404)
+        )
+
+    @app.get("/<campaign_id>/generation/<int(max=100000):number>")
+    def generation(campaign_id: str, number: int) -> str:
+        page = open_page(campaign_id)
+        row = next((row for row in page.campaign.summary["generations"] if row["generation"] == number), None)
+        batch = page.store.find(generation=number)
+        return page.render("live.html", section="generations", item=row or abort(404), structures=batch)
+
+    @app.get("/<campaign_id>/structure/<name>")
+    def structure(campaign_id: str, name: str) -> str:
+        page = open_page(campaign_id)
+        found = page.store.find(name=name) or abort(404)
+        return page.render("live.html", section="structures", item=found[0], structures=found)
+
+    @app.get("/<campaign_id>/figure/<name>.svg")
+    def figure(campaign_id: str, name: str) -> Response:
+        return Response(open_page(campaign_id).svg(name), mimetype="image/svg+xml")
+
+    _guard(app)
+    return app
+
+
+def _guard(app: Flask) -> None:
+    @app.before_request
+    def only_loopback() -> None:
+        if not _LOOPBACK.fullmatch(request.headers.get("Host", "")):
+            abort(403)
+
+    @app.after_request
+    def headers(response: Response) -> Response:
+        response.headers.update(
+            {"Cache-Control": "no-cache", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
+        )
+        if response.status_code == 200:
+            response.add_etag()
+            response.make_conditional(request)
+        return response
+
+    def notice(message: str, status: int) -> tuple[str, int]:
+        return templates().get_template("notice.html").render(message=message), status
+
+    @app.errorhandler(HTTPException)
+    def refused(error: HTTPException) -> tuple[str, int]:
+        messages = {
+            403: "Open the dashboard as localhost or 127.0.0.1, through an SSH tunnel if it runs elsewhere.",
+            404: "There is no such page on this LaunchPad.",
+            405: "The dashboard only reads.",
+        }
+        status = error.code or 500
+        return notice(messages.get(status, "This page could not be made; the terminal says why."), status)
+
+    # The driver's own message can quote the server's address, with its password.
+    app.register_error_handler(
+        PyMongoError,
+        lambda _: notice("The database does not answer, or refuses this user. Trying again.", 503),
+    )
+    app.register_error_handler(BussError, lambda error: notice(str(error), 500))
+
+
+class _Quiet(WSGIRequestHandler):
+    def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
+        """An open page asks every few seconds, which would bury anything worth reading."""
+
+
+def listen(app: Flask, port: int | None = None) -> BaseWSGIServer:
+    """A server on loopback. With no `port` it takes the usual one, or else any that is free."""
+    try:
+        listener = socket.create_server(("127.0.0.1", DEFAULT_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return listen(app, 0)
+        cause = "is in use" if error.errno == errno.EADDRINUSE else "cannot be opened by this user"
+        raise SetupError(f"Port {port} {cause}; choose another with --port, or leave it out.") from None
+    with listener:
+        port = listener.getsockname()[1]
+        return make_server(
+            "127.0.0.1", port, app, threaded=True, request_handler=_Quiet, fd=listener.fileno()
+        )

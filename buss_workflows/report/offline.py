@@ -1,0 +1,41 @@
+"""A campaign as one HTML file that needs no server and no network."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from buss_workflows.campaign.files import write_whole
+from buss_workflows.campaign.store import Store, now
+from buss_workflows.report.pages import Page
+from buss_workflows.report.plates import PLATES, Plate
+from buss_workflows.report.problems import Commands
+from buss_workflows.report.snapshot import Snapshot
+from buss_workflows.report.style import save
+
+
+class Report(Page):
+    def __init__(self, store: Store, commands: Commands | None = None, secrets: Sequence[str] = ()) -> None:
+        super().__init__(Snapshot(store), commands or Commands(), secrets)
+
+    def link(self, kind: str, item: object = "") -> str:
+        return f"#{kind}-{item}" if item != "" or kind == "structure" else f"#{kind}"
+
+    def image(self, plate: Plate) -> str:
+        return f"data:image/svg+xml;base64,{base64.b64encode(plate.svg()).decode()}"
+
+    def write(self, path: Path) -> None:
+        """An older file stays whole if this is interrupted."""
+        structures, batches = self.store.find(), defaultdict(list)
+        for structure in structures:
+            batches[structure["generation"]].append(structure)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, self.render("report.html", structures=structures, batches=batches, written=now()))
+
+    def write_figures(self, folder: Path) -> list[str]:
+        """Each figure as PNG and PDF, and their names."""
+        folder.mkdir(parents=True, exist_ok=True)
+        plates = [plate for group in PLATES for plate in self.plates(group)]
+        for plate in plates:
+            save(plate.draw(), folder / plate.name)
+        return [plate.name for plate in plates]

@@ -1,0 +1,238 @@
+"""One campaign as the templates see it. The report and the dashboard differ only in their links."""
+
+import base64
+import hashlib
+import io
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from ruamel.yaml import YAML
+
+from buss_workflows import __version__
+from buss_workflows.campaign.store import Document
+from buss_workflows.campaign.summary import core_hours
+from buss_workflows.report import methods, pictures, text
+from buss_workflows.report.plates import PLATES, Plate
+from buss_workflows.report.problems import Commands, Problem, find_problems
+from buss_workflows.report.snapshot import Snapshot
+from buss_workflows.report.verdict import Headline, counted, headline
+
+SECTIONS = {
+    "overview": "Overview",
+    "model": "Model",
+    "hull": "Hull",
+    "thermodynamics": "Thermodynamics",
+    "generations": "Generations",
+    "structures": "Structures",
+    "methods": "Methods",
+}
+FIREWORK_STATES = [
+    "COMPLETED",
+    "RUNNING",
+    "RESERVED",
+    "READY",
+    "WAITING",
+    "PAUSED",
+    "DEFUSED",
+    "FIZZLED",
+    "ARCHIVED",
+]
+GALLERY = 24  # structures pictured beside the hull
+_STEPS = {"fit": 0, "select": 1, "relax": 2, "check": 4, "close": 5, "end": 6}
+
+
+@cache
+def templates() -> Environment:
+    loader = PackageLoader("buss_workflows.report")
+    environment = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    for name in ("number", "mev", "hours", "duration", "moment", "formula", "with_code"):
+        environment.filters[name] = getattr(text, name)
+    environment.filters["counted"] = counted
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    style, *scripts = (
+        loader.get_source(environment, name)[0]
+        for name in ("pages.css", "pictures.js", "table.js", "pages.js")
+    )
+    script = "".join(scripts)
+    checksum = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    # The browser itself refuses any other script, and anything from another host.
+    policy = (
+        f"default-src 'none'; script-src 'sha256-{checksum}'; style-src 'unsafe-inline'; img-src 'self' data:; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'"
+    )
+    environment.globals |= {
+        "style": Markup(style),
+        "script": Markup(script),
+        "policy": policy,
+        "version": __version__,
+    }
+    return environment
+
+
+class Page:
+    """Fireworks and problems are read afresh for each page, since they change while the records stay."""
+
+    def __init__(self, campaign: Snapshot, commands: Commands, secrets: Sequence[str] = ()) -> None:
+        self.campaign, self.commands, self.secrets = campaign, commands, secrets
+        self.store = campaign.store
+
+    def link(self, kind: str, item: object = "") -> str:
+        """The address of a section, or of one "structure" or "generation"."""
+        raise NotImplementedError
+
+    def image(self, plate: Plate) -> str:
+        raise NotImplementedError
+
+    def render(self, template: str, **values: Any) -> str:
+        return templates().get_template(template).render(page=self, campaign=self.campaign, **values)
+
+    def clean(self, message: str, limit: int = text.MAX_TEXT) -> str:
+        """For any text that a calculator, a server or a user's settings had a hand in."""
+        message = text.redact(message[: 2 * limit], self.secrets)
+        return message if len(message) <= limit else f"{message[:limit]} …"
+
+    @property
+    def sections(self) -> dict[str, str]:
+        studied = self.campaign.settings.thermo or self.campaign.study
+        return {key: title for key, title in SECTIONS.items() if studied or key != "thermodynamics"}
+
+    def plates(self, group: str) -> list[Plate]:
+        return list(PLATES[group](self.campaign))
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return find_problems(self.store, self.commands)
+
+    @cached_property
+    def headline(self) -> Headline:
+        return headline(self.campaign, self.problems, self.commands)
+
+    @cached_property
+    def source(self) -> methods.EnergySource:
+        return methods.energy_source(self.campaign)
+
+    @cached_property
+    def methods(self) -> "methods.Methods":
+        return methods.methods(self.campaign)
+
+    @property
+    def versions(self) -> dict[str, list[str]]:
+        return methods.versions(self.campaign)
+
+    @property
+    def settings_text(self) -> str:
+        writer, stream = YAML(typ="safe", pure=True), io.StringIO()
+        writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+        writer.dump(self.campaign.record["settings"], stream)
+        return self.clean(stream.getvalue(), 10**6)
+
+    @property
+    def findings(self) -> list[str]:
+        from buss_workflows.report.thermo_files import study_summary
+
+        return study_summary(self.campaign.study) if self.campaign.study else []
+
+    @cached_property
+    def colours(self) -> dict[str, str | None]:
+        colours = pictures.species_colours(self.campaign.lattice)
+        return {symbol: colours.get(symbol) for symbol in self.campaign.lattice.species}
+
+    def scene(self, structures: list[Document]) -> dict[str, Any]:
+        return pictures.scene(self.campaign.lattice, structures)
+
+    @cached_property
+    def lowest(self) -> list[Document]:
+        """The structures to picture beside the hull."""
+        energies = self.campaign.energies
+        if energies is None:
+            return []
+        names = [
+            energies.labels[row]["name"] for row in energies.lowest(GALLERY if energies.dimensions else 6)
+        ]
+        return sorted(self.store.find(name=names), key=lambda structure: names.index(structure["name"]))
+
+    @cached_property
+    def _lost(self) -> dict[object, Problem]:
+        lost = [problem for problem in self.problems if problem.kind == "lost"]
+        return {key: problem for problem in lost for job in problem.jobs for key in (job.name, job.fw_id)}
+
+    def state(self, structure: Document) -> str:
+        return "lost" if structure["name"] in self._lost else structure["state"]
+
+    @cached_property
+    def troubles(self) -> dict[str, tuple[Problem, str]]:
+        """Each structure's gravest problem, with its own reason."""
+        return {job.name: (p, job.reason) for p in reversed(self.problems) for job in p.jobs if job.structure}
+
+    def fireworks(self, stage: str | None = None) -> dict[str, list[Document]]:
+        """By stage, in the order in which they run."""
+        query: Document = {"spec.buss.campaign_id": self.campaign.record["id"]}
+        if stage:
+            query["spec.buss.id"] = {"$regex": f"^{self.campaign.record['id']}/{stage}[/-]"}
+        stages = defaultdict(list)
+        for record in self.store.database["fireworks"].find(query, ["fw_id", "state", "spec.buss"]):
+            ids = record["spec"]["buss"]
+            state = "LOST" if record["fw_id"] in self._lost else record["state"]
+            stages[ids["stage"].split("-")[0]].append({**ids, "fw_id": record["fw_id"], "state": state})
+        return {
+            stage: sorted(found, key=lambda f: (_STEPS.get(f["kind"], 3), f["fw_id"]))
+            for stage, found in stages.items()
+        }
+
+    @cached_property
+    def firework_counts(self) -> dict[str, dict[str, int]]:
+        """By stage and state. All closing work counts as one stage."""
+        mine = {"spec.buss.campaign_id": self.campaign.record["id"]}
+        lost = [key for key in self._lost if isinstance(key, int)]
+        group = {
+            "stage": "$spec.buss.stage",
+            "state": {"$cond": [{"$in": ["$fw_id", lost]}, "LOST", "$state"]},
+        }
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for row in self.store.database["fireworks"].aggregate(
+            [{"$match": mine}, {"$group": {"_id": group, "count": {"$sum": 1}}}]
+        ):
+            counts[row["_id"]["stage"].split("-")[0]][row["_id"]["state"]] += row["count"]
+        order = [*FIREWORK_STATES, "LOST"]
+        return {stage: {s: found[s] for s in order if found[s]} for stage, found in counts.items()}
+
+    def heights(self, structure: Document) -> tuple[float | None, float | None]:
+        """The mixing energy and the height above the hull, of a structure that is fitted."""
+        energies = self.campaign.energies
+        if energies is None or (row := energies.row.get(structure["name"])) is None:
+            return None, None
+        return float(energies.mixing[row]) if energies.dimensions else None, float(energies.above[row])
+
+    @staticmethod
+    def forecast(structure: Document) -> tuple[float | None, float | None]:
+        """The error of its prediction and the uncertainty stated, in eV/atom."""
+        prediction, result, sites = structure["prediction"], structure.get("result"), structure["sites"]
+        if not prediction:
+            return None, None
+        tested = result and result["key"] == structure["key"]
+        error = prediction["energy"] / sites - result["energy_per_atom"] if result and tested else None
+        return error, prediction["uncertainty"] and prediction["uncertainty"] / sites
+
+    @property
+    def table(self) -> list[list[Any]]:
+        """A row for each structure, in the order of the table's columns."""
+        rows = []
+        for s in self.campaign.structures:
+            in_mev = [
+                None if v is None else round(1000 * v, 2) for v in (self.heights(s)[1], *self.forecast(s))
+            ]
+            energy = round(s["result"]["energy_per_atom"], 4) if s.get("result") else None
+            words = [s["name"], s["formula"], self.state(s)]
+            rows.append([*words, s["generation"], s["sites"], energy, *in_mev, float(f"{core_hours(s):.3g}")])
+        return rows

@@ -1,0 +1,56 @@
+"""Structures as the pages' script draws them."""
+
+from typing import Any
+
+import numpy as np
+from ase.data import atomic_numbers, covalent_radii
+from ase.data.colors import jmol_colors
+from matplotlib.colors import to_hex, to_rgb
+
+from buss_workflows.campaign.store import Document
+from buss_workflows.lattice import Configuration, Lattice
+from buss_workflows.report.style import COLOURS
+
+APART = 0.33  # in RGB, for two species to be told apart at a glance
+BONDED = 1.15  # times the nearest-neighbour distance
+
+
+def species_colours(lattice: Lattice) -> dict[str, str]:
+    """Jmol's, except where two species would look alike. A vacancy has none."""
+    chosen: dict[str, np.ndarray] = {}
+    for symbol in lattice.species:
+        if symbol != "X":
+            options = np.array([jmol_colors[atomic_numbers[symbol]], *map(to_rgb, COLOURS[:-1])])
+            gaps = [min([APART, *(np.linalg.norm(c - other) for other in chosen.values())]) for c in options]
+            chosen[symbol] = options[np.argmax(gaps)]
+    return {symbol: to_hex(tuple(colour)) for symbol, colour in chosen.items()}
+
+
+def scene(lattice: Lattice, structures: list[Document]) -> dict[str, Any]:
+    """The look of each species, and each structure's cell on its lattice sites and as it relaxed."""
+    colours, distance = species_colours(lattice), lattice.neighbour_distance
+    largest = max(covalent_radii[atomic_numbers[symbol]] for symbol in colours)
+    species = {
+        atomic_numbers[symbol]: {
+            "colour": colours.get(symbol),
+            "radius": distance * (0.13 + 0.13 * covalent_radii[atomic_numbers[symbol]] / largest)
+            if symbol in colours
+            else distance * 0.2,
+        }
+        for symbol in lattice.species
+    }
+    cells = {}
+    for structure in structures:
+        ideal = Configuration.from_dict(lattice, structure["configuration"])
+        cells[f"{structure['name']}/ideal"] = _cell(
+            ideal.supercell.cell, ideal.numbers, ideal.supercell.positions
+        )
+        if relaxed := (structure["result"] or {}).get("relaxed"):
+            cells[f"{structure['name']}/relaxed"] = _cell(**relaxed)
+    return {"species": species, "bond": BONDED * distance, "cells": cells}
+
+
+def _cell(cell: Any, numbers: Any, positions: Any) -> list[list[int]]:
+    """Lengths are whole picometres, which keeps a report small."""
+    lengths = [np.rint(100 * np.asarray(values)).astype(int).ravel().tolist() for values in (cell, positions)]
+    return [np.asarray(numbers).tolist(), *lengths]

@@ -1,0 +1,144 @@
+"""The figures that a campaign has the data for, with their captions. None is drawn until it is asked for."""
+
+import io
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from buss_workflows.report import history_figures, model_figures
+from buss_workflows.report.hull_figures import computed_hull_figure
+from buss_workflows.report.methods import energy_source
+from buss_workflows.report.snapshot import Snapshot
+from buss_workflows.report.thermo_figures import study_figures
+
+MIN_FORECASTS = 5  # for a calibration curve
+_DRAWING = threading.RLock()  # matplotlib is not thread-safe
+
+
+@dataclass
+class Plate:
+    """`inches` is the figure's size, so that a page can leave room before it is drawn."""
+
+    name: str
+    title: str
+    caption: str
+    draw: Callable[[], Figure]
+    inches: tuple[float, float] = (3.5, 2.7)
+
+    def svg(self) -> bytes:
+        image = io.BytesIO()
+        with _DRAWING, matplotlib.rc_context({"svg.hashsalt": self.name}):
+            self.draw().savefig(
+                image, format="svg", dpi=220, metadata=dict.fromkeys(["Date", "Creator", "Type"])
+            )
+        return image.getvalue()
+
+
+def progress_plates(campaign: Snapshot) -> Iterator[Plate]:
+    rows = campaign.summary["generations"]
+    if any(row["max_spread"] for row in rows):
+        yield Plate(
+            "spread",
+            "Uncertainty by generation",
+            "The committee's largest standard deviation during each generation's Monte Carlo, and the "
+            "uncertainty that was stated for each structure picked.",
+            lambda: history_figures.spread_figure({campaign.name: campaign.history}),
+        )
+    if any(row["cv_error"] for row in rows):
+        yield Plate(
+            "cross_validation",
+            "Cross-validation by generation",
+            "The score of the model that chose each batch, and its error on that batch, which it had not seen.",
+            lambda: history_figures.cross_validation_figure({campaign.name: campaign.history}),
+        )
+
+
+def model_plates(campaign: Snapshot) -> Iterator[Plate]:
+    energies, model, source = campaign.energies, campaign.model, energy_source(campaign).axis
+    if not energies or not model:
+        return
+    zero = "the plane through the outermost compositions" if energies.dimensions else "the lowest"
+    forecasts = energies.forecasts
+    if len(forecasts.computed):
+        yield Plate(
+            "predictions",
+            "Predicted against computed",
+            f"Each of these {len(forecasts.computed):,} predictions was stored before its structure ran. "
+            f"Energies are measured from {zero}.",
+            partial(model_figures.forecast_figure, forecasts, source),
+        )
+    yield Plate(
+        "fit",
+        "The newest model",
+        f"All {len(energies.labels):,} structures. The model was fitted to {model.provenance.get('structures', 0):,} "
+        "of them, so this flatters it; cross-validation is the fairer score.",
+        lambda: model_figures.fit_figure(energies.mixing, np.asarray(campaign.fitted), source),
+    )
+    if len(scores := forecasts.scores) >= MIN_FORECASTS:
+        yield Plate(
+            "calibration",
+            "Calibration",
+            f"{np.mean(scores <= 1):.0%} of the results lay within one stated uncertainty and "
+            f"{np.mean(scores <= 2):.0%} within two, where 68% and 95% are ideal. Chance alone stays in the grey "
+            "band 95% of the time.",
+            partial(model_figures.calibration_figure, scores),
+        )
+    if model.space.orders.max() < 2:
+        return
+    if any(row["cv_error"] is not None for row in campaign.summary["generations"]):
+        yield Plate(
+            "cluster_selection",
+            "Cluster selection by generation",
+            "A function is coloured when the model holds it, and pale while its coefficient is within two "
+            "spreads of zero.",
+            lambda: history_figures.selection_figure({campaign.name: campaign.history}),
+        )
+    yield Plate(
+        "coefficients",
+        "Coefficients by cluster size",
+        "Effective cluster interactions of the newest model, each coefficient divided by its multiplicity. "
+        "Bars are the committee's standard deviation.",
+        partial(model_figures.coefficient_figure, model),
+        (7, 2.5),
+    )
+
+
+def hull_plates(campaign: Snapshot) -> Iterator[Plate]:
+    energies = campaign.energies
+    if not energies or len(energies.labels) < 2:
+        return
+    captions = {
+        0: "All structures have one composition, so the lowest is the ground state so far.",
+        1: "Mixing energies are measured from the line through the outermost compositions that were computed.",
+        2: "Each dot is the lowest structure of its composition. Grey lines join phases that coexist.",
+    }
+    yield Plate(
+        "hull",
+        "The computed structures",
+        captions.get(energies.dimensions, f"The hull spans {energies.dimensions} composition variables.")
+        + " The model is shown on the same structures." * bool(campaign.model),
+        lambda: computed_hull_figure(energies, campaign.fitted, energy_source(campaign).axis),
+        (4.6, 3.3),
+    )
+
+
+def thermodynamics_plates(campaign: Snapshot) -> list[Plate]:
+    with _DRAWING:
+        drawn = list(study_figures(campaign.study)) if campaign.study else []
+    return [
+        Plate(f"thermo_{name}", "", caption, partial(lambda fig: fig, fig), tuple(fig.get_size_inches()))
+        for name, caption, fig in drawn
+    ]
+
+
+PLATES = {
+    "progress": progress_plates,
+    "model": model_plates,
+    "hull": hull_plates,
+    "thermodynamics": thermodynamics_plates,
+}

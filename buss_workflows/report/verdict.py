@@ -1,0 +1,91 @@
+"""A campaign's state in a sentence."""
+
+from dataclasses import dataclass, fields
+
+from buss_workflows.report.problems import Commands, Problem
+from buss_workflows.report.snapshot import Snapshot
+from buss_workflows.schemes import GenerationSummary, obstacle_to_convergence
+
+
+@dataclass(frozen=True)
+class Headline:
+    """`sentence` follows the campaign's name. `tone` is good, busy, warn or bad."""
+
+    state: str
+    tone: str
+    sentence: str
+    detail: str = ""
+    command: str = ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(campaign: Snapshot, problems: list[Problem], commands: Commands) -> Headline:
+    summary, kinds = campaign.summary, {problem.kind: len(problem.jobs) for problem in problems}
+    if summary["halt"]:
+        return Headline("halted", "bad", "is halted, and spends nothing until it is repaired.")
+    if summary["verdict"]:
+        return _ended(campaign, commands)
+    rows, states = summary["generations"], campaign.store.firework_states()
+    busy = states.get("RUNNING", 0) + states.get("RESERVED", 0) > kinds.get("lost", 0)
+    start = "" if busy or "lost" in kinds else _start(commands, states)
+    if not rows or not (rows[0]["selected"] or busy):
+        opening = "has been submitted, and waits for a worker." if states else "has not been run yet."
+        return Headline("waiting", "warn", opening, "No relaxation has run.", start)
+    last = rows[-1]
+    ended = last["picked"] - last["running"] - last["waiting"]
+    doing = (
+        f"{ended} of {counted(last['picked'], 'relaxation')} done"
+        if last["selected"]
+        else "choosing its batch"
+    )
+    where = f"in generation {last['generation']}, {'with ' * last['selected']}{doing}"
+    if stuck := kinds.get("lost", 0) + kinds.get("fizzled", 0):
+        return Headline("needs repair", "bad", f"is {where}, and {counted(stuck, 'job')} to repair.")
+    if not busy and "held" in kinds:
+        return Headline(
+            "held", "warn", f"is holding the batch of generation {last['generation']} for you to read."
+        )
+    detail = _obstacle(campaign) + " No worker is running at the moment." * (not busy)
+    return Headline(
+        "running" if busy else "idle", "busy" if busy else "warn", f"is {where}.", detail.strip(), start
+    )
+
+
+def _start(commands: Commands, states: dict[str, int]) -> str:
+    if commands.private or not states:
+        return commands.buss("run")
+    return commands.fireworks("qlaunch", "-r", "rapidfire", "--nlaunches", "infinite") * ("READY" in states)
+
+
+def _obstacle(campaign: Snapshot) -> str:
+    names = [field.name for field in fields(GenerationSummary)]
+    rows = [row for row in campaign.summary["generations"] if row["selected"]]
+    history = [GenerationSummary(**{name: row[name] for name in names}) for row in rows]
+    settings = campaign.settings
+    obstacle = history and obstacle_to_convergence(history, settings.stop, settings.scheme)
+    return f"It has not converged: {obstacle}." if obstacle else ""
+
+
+def _ended(campaign: Snapshot, commands: Commands) -> Headline:
+    summary = campaign.summary
+    verdict, size = summary["verdict"], counted(summary["labelled"], "structure")
+    tone, sentence = {
+        "converged": ("good", f"has converged on {size}"),
+        "budget spent": ("warn", f"has spent its budget on {size} without converging"),
+        "no new structures": ("good", f"has run out of new structures after {summary['labelled']:,}"),
+        "stalled": ("bad", f"has stalled at {size} without converging"),
+    }[verdict]
+    if summary["cv_error"] is not None:
+        sentence += f"; its model cross-validates at {1000 * summary['cv_error']:.3g} meV/atom"
+    detail = f"At the last check: {summary['reason'][0].lower()}{summary['reason'][1:]}"
+    if not summary["finished"]:
+        return Headline(verdict, tone, f"{sentence}.", f"{detail} The closing work has yet to finish.")
+    if verdict == "budget spent":
+        command = commands.buss("run" if commands.private else "submit")
+        return Headline(
+            verdict, tone, f"{sentence}.", f"{detail} To go on, raise the limit under `stop`, then:", command
+        )
+    return Headline(verdict, tone, f"{sentence}.", detail)
