@@ -1,7 +1,6 @@
 """Cluster expansions that choose and run their own DFT calculations."""
 
-from importlib import import_module
-from typing import Any
+from buss_workflows.lazy import lazy_exports
 
 __version__ = "0.1.0"
 
@@ -24,13 +23,7 @@ _HOMES = {
     "acquire": "shift",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return value
+__getattr__ = lazy_exports(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """Figures of a thermodynamic study."""
 
+import re
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
 from typing import Any
@@ -46,6 +47,11 @@ def study_figures(study: Study) -> Iterator[tuple[str, str, Figure]]:
             yield f"{condition.stem}_{name}", f"{condition.label}. {caption}", draw(condition)
 
 
+def _title(condition: Condition) -> str:
+    name = re.sub(r"(?<=[A-Za-z])(\d+)", r"$_{\1}$", condition.label)
+    return f"{name}, {condition.runs['cooling'].sites} atoms"
+
+
 def _temperature_axis(axes: Any, run: Thermodynamics) -> None:
     axes.set_xlabel("Temperature (K)")
     if run.temperatures.max() > 6 * run.temperatures.min():
@@ -77,7 +83,7 @@ def heat_capacity_figure(condition: Condition) -> Figure:
         )
     _temperature_axis(axes, condition.runs["cooling"])
     axes.margins(y=0.12)
-    axes.set(ylabel=r"Heat capacity ($k_\mathrm{B}$/atom)", title=condition.label, ylim=(0, None))
+    axes.set(ylabel=r"Heat capacity ($k_\mathrm{B}$/atom)", title=_title(condition), ylim=(0, None))
     axes.legend()
     return fig
 
@@ -98,7 +104,7 @@ def energy_figure(condition: Condition) -> Figure:
     for panel, label in zip(axes, [*labels, f"Site fraction of {run.columns[-1]}"], strict=False):
         _temperature_axis(panel, condition.runs["cooling"])
         panel.set_ylabel(label)
-    axes[0].legend(title=condition.label)
+    axes[0].legend(title=_title(condition))
     return fig
 
 

@@ -1,7 +1,6 @@
 """Temperature sweeps, order, transitions, ground states and the convex hull."""
 
-from importlib import import_module
-from typing import Any
+from buss_workflows.lazy import lazy_exports
 
 # Loaded on first use, so that reading a campaign's settings does not load numba.
 _HOMES = {
@@ -14,9 +13,4 @@ _HOMES = {
     "thermodynamics": "sweep",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)

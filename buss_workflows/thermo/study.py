@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from ase.formula import Formula
 
 from buss_workflows.clusters import ClusterExpansion
 from buss_workflows.errors import InputError
@@ -179,9 +180,7 @@ def plan_study(
     temperatures = np.geomspace(settings.lowest or highest / 40, highest, settings.points).round(3).tolist()
     jobs = [
         {
-            "label": start.formula
-            if potentials is None
-            else ", ".join(f"μ({s}) = {v:.4g} eV" for s, v in potentials.items()),
+            "label": _label(start, potentials),
             "method": method,
             "cell": start.to_dict(),
             "ordered": ordered,
@@ -194,6 +193,12 @@ def plan_study(
         for method in ("heating", "cooling")
     ]
     return {"ground_states": ground.to_dict(), "jobs": jobs}
+
+
+def _label(start: Configuration, potentials: dict[str, float] | None) -> str:
+    if potentials is None:
+        return str(Formula(start.formula).reduce()[0])
+    return ", ".join(f"μ({species}) = {value:.4g} eV" for species, value in potentials.items())
 
 
 def _default_compositions(stable: list[tuple[np.ndarray, Any]]) -> list[np.ndarray]:

@@ -21,7 +21,7 @@ from buss_workflows.thermo.annealing import DISORDERED, annealed, temperature_sc
 from buss_workflows.thermo.measure import Point, Recorder
 from buss_workflows.thermo.pairs import pair_shells
 from buss_workflows.thermo.results import Thermodynamics
-from buss_workflows.thermo.transitions import find_peaks, transitions
+from buss_workflows.thermo.transitions import find_peaks, resolved, transitions
 
 METHODS = ("cooling", "heating", "tempering")
 SMALL_CELL = 128  # sites that can change; up to here replicas exchange freely, and tempering is the default
@@ -113,9 +113,10 @@ def thermodynamics(
 def _around_peaks(points: list[Point], sites: int) -> list[float]:
     """Temperatures that halve the two intervals on each side of the tallest peaks."""
     more = set()
-    for _, top, _ in find_peaks(points, sites)[:3]:
+    for top in (peak.tops[0] for peak in find_peaks(points, sites)[:3]):
+        finest = FINEST if resolved(points[top]) else 4 * FINEST
         for low, high in pairwise(point.temperature for point in points[max(top - 2, 0) : top + 3]):
-            if high / low > 1 + 2 * FINEST:
+            if high / low > 1 + 2 * finest:
                 more.add(float(np.sqrt(low * high)))
     return sorted(more)
 

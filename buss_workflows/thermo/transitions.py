@@ -10,6 +10,9 @@ from buss_workflows.thermo.measure import Point
 
 SMOOTHING = 1.1  # grid points
 SMALLEST_PEAK = 0.01  # k_B per site
+NEARBY = 0.25  # in log T
+WINDOW = 0.03  # in log T; the least reach to each side over which a peak releases its energy
+RESOLVED_SAMPLES = 30
 ENOUGH_DFT = 0.05  # half-width of the interval, as a share of the temperature
 
 
@@ -61,46 +64,73 @@ def heat_capacities(points: list[Point], sites: int) -> tuple[np.ndarray, np.nda
     return values, errors
 
 
-def find_peaks(points: list[Point], sites: int) -> list[tuple[int, int, int]]:
-    """Each clear peak as (left, top, right), the outer points at half its prominence. The tallest comes first."""
+@dataclass
+class Span:
+    """A peak among the points: its tops, the tallest first, and the points beside it at half its prominence."""
+
+    tops: list[int]
+    left: int
+    right: int
+
+
+def find_peaks(points: list[Point], sites: int) -> list[Span]:
+    """The clear peaks, the tallest first. Where the chain is slow, nearby spikes are one peak."""
     if len(points) < 3:
         return []
     values, errors = heat_capacities(points, sites)
-    peaks = []
-    for top in range(1, len(values) - 1):
+    peaks: list[Span] = []
+    for top in sorted(range(1, len(values) - 1), key=lambda k: -values[k]):
         if values[top] <= values[top - 1] or values[top] < values[top + 1]:
             continue
-        sides = []
-        for way in (np.arange(top - 1, -1, -1), np.arange(top + 1, len(values))):
-            way = way[np.cumprod(values[way] <= values[top]).astype(bool)]
-            sides.append((way, way[values[way].argmin()]))
-        saddle = max((low for _, low in sides), key=lambda low: values[low])
+        ways = (np.arange(top - 1, -1, -1), np.arange(top + 1, len(values)))
+        slopes = [way[np.cumprod(values[way] <= values[top]).astype(bool)] for way in ways]
+        saddle = max((way[values[way].argmin()] for way in slopes), key=lambda low: values[low])
         prominence = values[top] - values[saddle]
-        # Near a transition the chain is slow and the top is noisy, so its error counts only in part.
-        noise = np.hypot(min(errors[top], 0.1 * values[top]), errors[saddle])
-        if prominence > max(4 * noise, 0.12 * values[top], SMALLEST_PEAK):
-            left, right = (way[values[way] <= values[top] - prominence / 2][0] for way, _ in sides)
-            peaks.append((int(left), top, int(right)))
-    return sorted(peaks, key=lambda peak: -values[peak[1]])
+        # The tallest peak is the noisiest, and no less real for it.
+        noise = np.hypot(errors[top] if peaks else min(errors[top], 0.1 * values[top]), errors[saddle])
+        if prominence < max(4 * noise, 0.12 * values[top], SMALLEST_PEAK):
+            continue
+        left, right = (int(way[values[way] <= values[top] - prominence / 2][0]) for way in slopes)
+        for peak in peaks:
+            first, second = points[peak.tops[0]], points[top]
+            if abs(np.log(first.temperature / second.temperature)) < NEARBY and not (
+                resolved(first) and resolved(second)
+            ):
+                peak.tops, peak.left, peak.right = (
+                    [*peak.tops, top],
+                    min(peak.left, left),
+                    max(peak.right, right),
+                )
+                break
+        else:
+            peaks.append(Span([top], left, right))
+    return peaks
+
+
+def resolved(point: Point) -> bool:
+    """Whether a point was sampled well enough to tell it from a close neighbour."""
+    return point.independent_samples >= RESOLVED_SAMPLES
 
 
 def transitions(points: list[Point], sites: int, members: np.ndarray) -> list[Transition]:
     """The transitions among points of rising temperature, the coldest first."""
     x = np.log([point.temperature for point in points])
     found = []
-    for left, top, right in find_peaks(points, sites):
+    for peak in find_peaks(points, sites):
         values, errors = heat_capacities(points, sites)
         draws = values + errors * np.random.default_rng(0).normal(size=(200, len(x)))
-        dense = np.linspace(x[left], x[right], 400)
+        dense = np.linspace(x[peak.left], x[peak.right], 400)
         curves = CubicSpline(x, np.vstack([values, draws]) @ smoother(x).T, axis=1)(dense)
         summits = np.exp(dense[curves.argmax(axis=1)])
-        grid = summits[0] * (x[top + 1] - x[top - 1]) / 2 / np.sqrt(12)
+        # A well-sampled top is known to the grid's spacing; any other only to the peak's width.
+        top = peak.tops[0]
+        width = (x[top + 1] - x[top - 1]) / 2 if resolved(points[top]) else x[peak.right] - x[peak.left]
+        error = float(np.hypot(summits[1:].std(), summits[0] * width / np.sqrt(12)))
         # Clausius-Clapeyron: a member moves the peak by the share by which it changes the energy released there.
-        released = points[right].potential[0] - points[left].potential[0]
-        shifts = sites * (members - members.mean(axis=0)) @ (points[right].features - points[left].features)
-        low, high = np.maximum(
-            summits[0] * (1 + np.quantile(shifts / max(released, 1e-9), [0.025, 0.975])), 0
-        )
-        error = float(np.hypot(summits[1:].std(), grid))
+        cold = int(np.clip(np.searchsorted(x, x[top] - WINDOW, side="right") - 1, 0, peak.left))
+        hot = int(np.clip(np.searchsorted(x, x[top] + WINDOW), peak.right, len(x) - 1))
+        released = max(points[hot].potential[0] - points[cold].potential[0], 1e-9)
+        shifts = sites * (members - members.mean(axis=0)) @ (points[hot].features - points[cold].features)
+        low, high = np.maximum(summits[0] * (1 + np.quantile(shifts / released, [0.025, 0.975])), 0)
         found.append(Transition(float(summits[0]), error, (float(low), float(high)), float(curves[0].max())))
     return sorted(found, key=lambda transition: transition.temperature)

@@ -73,7 +73,7 @@ def test_a_study_heats_and_cools_the_ground_state():
     )
     study = run_study(model, buss.Domain(model.space.lattice, 4), settings)
     (peak,) = study.conditions[0].peaks
-    assert study.conditions[0].label == "Cu216Au216"
+    assert study.conditions[0].label == "CuAu"
     assert peak.agreed
     assert peak.best.temperature == pytest.approx(6.354 * 116.05, rel=0.06)  # B2 order, in a small cell
 

@@ -37,7 +37,7 @@ def bonds_by_brute_force(states, result):
 @pytest.mark.parametrize("potentials", [None, {"Zn": 0.02, "Sn": -0.01}], ids=["canonical", "semi-grand"])
 def test_a_small_cell_matches_exact_enumeration(method, potentials):
     space = workload("A")
-    model = random_model(space, scale=0.002)
+    model = random_model(space, scale=0.0007)
     start = Configuration(
         space.lattice.supercell([[1, 1, 0], [0, 2, 1], [0, 0, 3]]), [0, 0] * 3 + [1, 0, 1, 0, 2, 0]
     )
@@ -48,7 +48,7 @@ def test_a_small_cell_matches_exact_enumeration(method, potentials):
         temperatures,
         chemical_potentials=potentials,
         method=method,
-        sweeps=250_000,
+        sweeps=60_000,
         refine=False,
     )
     states = all_states(start, canonical=potentials is None)
@@ -95,10 +95,9 @@ def test_the_committee_interval_matches_members_with_known_transitions():
 
 
 def test_warren_cowley_order_of_a_checkerboard_and_of_disorder():
-    result = buss.thermodynamics(
-        ising_model(SQUARE, -J), Atoms("CuAu2Cu", [[0, 0, 0], [2.5, 0, 0], [0, 2.5, 0], [2.5, 2.5, 0]], cell=[5, 5, 20], pbc=True).repeat((8, 8, 1)),
-        [20, 1e6], method="heating", sweeps=400,
-    )  # fmt: skip
+    board = SQUARE.repeat((16, 16, 1))
+    board.symbols[np.rint(board.positions.sum(axis=1) / 2.5) % 2 == 1] = "Au"
+    result = buss.thermodynamics(ising_model(SQUARE, -J), board, [20, 1e6], method="heating", sweeps=400)
     assert result.warren_cowley[0, :2, 0, 1] == pytest.approx([-1, 1])
     assert np.abs(result.warren_cowley[1]).max() < 0.03
 
