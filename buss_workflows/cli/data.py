@@ -37,7 +37,7 @@ def reading_options(verb: Callable[..., None]) -> Callable[..., None]:
     return verb
 
 
-def _check_output(output: Path | None, *inputs: Path) -> None:
+def check_output(output: Path | None, *inputs: Path) -> None:
     """Fail before the work, not after it."""
     if output and not output.absolute().parent.is_dir():
         raise InputError(f"{output}: there is no folder {output.parent}; make it first.")
@@ -82,6 +82,34 @@ def _judged(
         options["per_atom"],
         **settings.mapping.tolerances(),
     )
+
+
+def read_labels(
+    settings: "Settings", paths: tuple[Path, ...], options: dict[str, Any]
+) -> tuple[list[Any], list[Any], dict[str, Any]]:
+    """The accepted configurations, sorted by key, their energies, and where they came from. Shows the rest."""
+    from buss_workflows.cli.data_text import show_verdicts
+    from buss_workflows.relax.fingerprint import of_settings
+
+    labels: dict[str, tuple[Any, Any]] = {}
+    fingerprint: dict[str, Any] = {}
+
+    def kept(records: Iterator["Record"]) -> Iterator["Record"]:
+        for record in records:
+            if record.verdict == "accepted" and record.configuration:
+                labels[record.configuration.key] = record.configuration, record.energy
+                fingerprint.update(record.fingerprint)
+            yield record
+
+    reference = of_settings(settings.relax, settings.domain().lattice.species, stated_only=True)
+    counts = show_verdicts(kept(_judged(settings, paths, reference, options)), options["report"], quiet=True)
+    if len(labels) < 2:
+        raise InputError(
+            f"A fit needs at least 2 accepted structures, and there are {len(labels)}; see the reasons above."
+        )
+    configurations, energies = map(list, zip(*(labels[key] for key in sorted(labels)), strict=True))
+    origin = {"campaign": settings.name, "inputs": [str(path) for path in paths]}
+    return configurations, energies, origin | {"verdicts": dict(counts), "energy_settings": fingerprint}
 
 
 def _stored(store: "Store", records: Iterator["Record"]) -> Iterator["Record"]:
@@ -136,7 +164,7 @@ def import_(
     from buss_workflows.cli.data_text import show_settings_to_match, show_verdicts
     from buss_workflows.relax.fingerprint import of_settings
 
-    _check_output(options["report"], campaign, *paths)
+    check_output(options["report"], campaign, *paths)
     with open_campaign(campaign, launchpad) as opened:
         settings, store = opened.settings, opened.store
         if compute:
@@ -163,45 +191,22 @@ def fit(campaign: Path, paths: tuple[Path, ...], output: Path, choose: bool, **o
     """Fit a model to finished calculations, with no database. PATH is as for `buss import`."""
     from buss_workflows import schemes
     from buss_workflows.campaign import load_settings
-    from buss_workflows.cli.data_text import show_model, show_verdicts, working
+    from buss_workflows.cli.data_text import show_model, working
     from buss_workflows.clusters import ClusterSpace
-    from buss_workflows.relax.fingerprint import of_settings
 
     for target in (output, options["report"]):
-        _check_output(target, campaign, *paths)
-    settings = load_settings(campaign)
+        check_output(target, campaign, *paths)
+    settings = load_settings(campaign, need_relax=False)
     space = settings.space()
-    labels: dict[str, tuple[Any, Any]] = {}
-    fingerprint: dict[str, Any] = {}
-
-    def kept(records: Iterator["Record"]) -> Iterator["Record"]:
-        for record in records:
-            if record.verdict == "accepted" and record.configuration:
-                labels[record.configuration.key] = record.configuration, record.energy
-                fingerprint.update(record.fingerprint)
-            yield record
-
-    reference = of_settings(settings.relax, space.lattice.species, stated_only=True)
-    counts = show_verdicts(kept(_judged(settings, paths, reference, options)), options["report"], quiet=True)
-    if len(labels) < 2:
-        raise InputError(
-            f"A fit needs at least 2 accepted structures, and there are {len(labels)}; see the reasons above."
-        )
-    configurations, energies = map(list, zip(*(labels[key] for key in sorted(labels)), strict=True))
+    configurations, energies, provenance = read_labels(settings, paths, options)
     if choose:
         cutoffs = schemes.choose_cutoffs(space.lattice, configurations, energies, progress=True)
         space = ClusterSpace(space.lattice, cutoffs)
-    with working(f"Fitting {len(space)} functions to {len(labels)} structures"):
+    with working(f"Fitting {len(space)} functions to {len(energies)} structures"):
         model = schemes.fit_generation(
             space, configurations, energies, settings.scheme, settings.selection, settings.seed
         )
-    model.provenance |= {
-        "campaign": settings.name,
-        "inputs": [str(path) for path in paths],
-        "verdicts": dict(counts),
-        "energy_settings": fingerprint,
-        "cutoffs_chosen_by": "cross-validation" if choose else "campaign file",
-    }
+    model.provenance |= provenance | {"cutoffs_chosen_by": "cross-validation" if choose else "campaign file"}
     model.save(output)
     show_model(model, output)
 
@@ -222,7 +227,7 @@ def predict(
     from buss_workflows.clusters import ClusterExpansion
     from buss_workflows.ingest import place
 
-    _check_output(output, model_file, *paths)
+    check_output(output, model_file, *paths)
     model = ClusterExpansion.load(model_file)
     given = {key: value for key, value in tolerances.items() if value is not None}
     records = (place(found, model.space.lattice, **given) for found in _calculations(paths, structures=True))

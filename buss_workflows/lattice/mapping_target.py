@@ -16,7 +16,7 @@ from buss_workflows.errors import MappingError
 if TYPE_CHECKING:
     from buss_workflows.lattice import Lattice
 
-_VOLUME_RANGE = 1.7  # either way, where vacancies leave the number of sites open
+_VOLUME_RANGE = 2.0  # either way, where vacancies leave the number of sites open
 
 
 class Target:

@@ -10,7 +10,7 @@ from typing import TextIO
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.calculator import CalculatorSetupError, PropertyNotImplementedError
+from ase.calculators.calculator import CalculatorSetupError, PropertyNotImplementedError, kpts2sizeandoffsets
 
 from buss_workflows.errors import BussError, RelaxError, SetupError
 from buss_workflows.relax.engines import make_calculator
@@ -50,6 +50,18 @@ def _descend(atoms: Atoms, settings: RelaxSettings, log: TextIO) -> Relaxation:
     return Relaxation(without_vacancies(atoms), energy, force, stress, not reason, reason, step + 1)
 
 
+def _with_fixed_grid(settings: RelaxSettings, atoms: Atoms) -> RelaxSettings:
+    """A density of k-points becomes the first cell's grid: one that followed the cell would make the energy jump."""
+    kpts = settings.arguments.get("kpts")
+    if not (isinstance(kpts, dict) and isinstance(kpts.get("density"), int | float)):
+        return settings
+    size = kpts2sizeandoffsets(density=kpts["density"], even=kpts.get("even"), atoms=atoms)[0]
+    fixed = {key: value for key, value in kpts.items() if key not in ("density", "even")}
+    return settings.model_copy(
+        update={"arguments": settings.arguments | {"kpts": fixed | {"size": [int(n) for n in size]}}}
+    )
+
+
 def relax_with_ase(atoms: Atoms, settings: RelaxSettings, folder: str | Path | None = None) -> Relaxation:
     """Relax a copy of `atoms`, without its vacancies. The same input gives the same result.
 
@@ -70,7 +82,7 @@ def relax_with_ase(atoms: Atoms, settings: RelaxSettings, folder: str | Path | N
             Path(folder).mkdir(parents=True, exist_ok=True)
             stack.enter_context(contextlib.chdir(folder))
         log = stack.enter_context(open(os.devnull if folder is None else "relax.log", "w", encoding="utf-8"))
-        atoms.calc = make_calculator(settings, symbols)
+        atoms.calc = make_calculator(_with_fixed_grid(settings, atoms), symbols)
         try:
             return _descend(atoms, settings, log)
         except BussError:

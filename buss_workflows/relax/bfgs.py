@@ -11,8 +11,9 @@ from buss_workflows.relax.springs import STRAINS, Springs, deformation
 
 MEMORY = 30
 FIRST_RADIUS, LARGEST_RADIUS = 0.2, 0.3  # Å; no pair of neighbours shifts further in one step
-PRIOR = 0.03
-FADE = 0.5
+PRIOR = 0.03  # how hard the springs' strengths are drawn to a common scale
+FADE = 0.5  # the weight of a step in their fit, relative to the next
+SOFTEST = 0.1  # the least curvature believed, relative to the springs'
 
 
 class Secant(NamedTuple):
@@ -40,15 +41,25 @@ def _strengths(secants: list[Secant], metric: np.ndarray) -> np.ndarray:
     return np.clip(np.linalg.solve(normal + np.diag(ridge), target + ridge * scale), 0.15 * scale, 10 * scale)
 
 
-def _newton_step(hessian: np.ndarray, secants: list[Secant], gradient: np.ndarray) -> np.ndarray:
+def _newton_step(model: np.ndarray, secants: list[Secant], gradient: np.ndarray) -> np.ndarray:
+    """BFGS's two-loop recursion from the springs' Hessian. It always points downhill."""
+    factor, pairs = cho_factor(model, check_finite=False), []
     for step, change, _ in secants:
-        image = hessian @ step
+        image = model @ step
         expected, seen = step @ image, step @ change
-        if seen < 0.1 * expected:  # Powell's damping keeps the Hessian positive on concave ground
-            share = 0.9 * expected / (expected - seen)
-            change, seen = share * change + (1 - share) * image, 0.1 * expected
-        hessian += np.outer(change, change / seen) - np.outer(image, image / expected)
-    return -cho_solve(cho_factor(hessian, check_finite=False), gradient, check_finite=False)
+        # On flat or concave ground, Powell's damping takes the curvature to be small but positive.
+        if seen < SOFTEST * expected:
+            share = (1 - SOFTEST) * expected / (expected - seen)
+            change, seen = share * change + (1 - share) * image, SOFTEST * expected
+        pairs.append((step, change, seen))
+    direction, weights = -gradient, []
+    for step, change, seen in reversed(pairs):
+        weights.append(step @ direction / seen)
+        direction = direction - weights[-1] * change
+    direction = cho_solve(factor, direction, check_finite=False)
+    for (step, change, seen), weight in zip(pairs, reversed(weights), strict=True):
+        direction += (weight - change @ direction / seen) * step
+    return direction
 
 
 def spring_bfgs(atoms: Atoms) -> Iterator[None]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ase.calculators.vasp.setups import setups_defaults
 from ase.data import atomic_numbers
 
 from buss_workflows.errors import InputError
@@ -35,6 +34,8 @@ _VTST_FIRE = {"IBRION": 3, "POTIM": 0, "IOPT": 7}
 
 def potcar_name(element: str, settings: RelaxSettings) -> str:
     """The user's choice, or else the one that VASP recommends."""
+    from ase.calculators.vasp.setups import setups_defaults  # takes a second
+
     return settings.potcars.get(element, element + setups_defaults["recommended"].get(element, ""))
 
 

@@ -50,6 +50,29 @@ def test_fire_finds_the_same_minimum_with_more_calls():
     assert 3 * default.force_calls < fire.force_calls
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_an_unstable_start_slides_down_concave_ground(seed):
+    rng = np.random.default_rng(seed)
+    atoms = bulk("Cu", "bcc", a=3.0).repeat((1, 2, 3))
+    atoms.symbols = rng.choice(["Cu", "Ag", "Au"], len(atoms))
+    result = relax_with_ase(atoms, RelaxSettings())
+    assert result.converged
+    assert result.force_calls < 60
+
+
+class Grid(EMT):
+    def __init__(self, kpts):
+        super().__init__()
+        assert kpts == {"size": [7, 7, 7], "gamma": True}  # 2 × 2π √3 / 3.6 = 6.05
+
+
+def test_a_density_of_k_points_becomes_a_fixed_grid(monkeypatch):
+    monkeypatch.setattr("ase.calculators.emt.EMT", Grid)
+    assert relax_with_ase(
+        bulk("Cu", a=3.6), RelaxSettings(arguments={"kpts": {"density": 2, "gamma": True}})
+    ).converged
+
+
 def test_the_springs_hessian_and_responses_agree():
     atoms = alloy(0)
     springs, rng = Springs(atoms), np.random.default_rng(0)
