@@ -28,7 +28,8 @@ def _numbers(line: str) -> list[float]:
 
 def read_outcar(path: Path) -> VaspOutput:
     tags: dict[str, Any] = {}
-    titles, cells = [], []
+    titles: list[str] = []
+    cells: list[Any] = []
     counts: list[int] = []
     rows = stress = energy = None
     steps, electronic, change, finished = 0, 0, np.inf, False

@@ -63,8 +63,8 @@ def place(calculation: Calculation, lattice: Lattice, **tolerances: float) -> Re
             # Vacancies that are written out, on ideal sites, leave nothing to infer.
             ideal = None if atoms.numbers.all() else read_ideal(lattice, atoms)
             record.configuration = (
-                ideal[0] if ideal else map_structure(lattice, atoms, **tolerances).configuration
-            )  # type: ignore[arg-type]
+                ideal[0] if ideal else map_structure(lattice, atoms, hint=None, **tolerances).configuration
+            )
         except MappingError as error:
             record.verdict, record.reason = "off lattice", str(error).rstrip(".")
     return record

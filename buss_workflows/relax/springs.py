@@ -81,8 +81,7 @@ class Springs:
         blocks = ((bond + far)[:, None] * along)[:, :, None] * along[:, None, :]
         blocks += (bend[:, None, None] * across).transpose(0, 2, 1) @ across
         hessian = np.bincount(self.entries, blocks.ravel(), self.size**2).reshape(self.size, self.size)
-        hessian[np.diag_indices(self.size)] += 0.02  # rigid translation costs nothing
-        return hessian
+        return hessian + 0.02 * np.eye(self.size)  # rigid translation would cost nothing
 
     def responses(self, x: np.ndarray, step: np.ndarray) -> np.ndarray:
         """The change of gradient over a step through `x`, for each family at unit strength: (3, size)."""
