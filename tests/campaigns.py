@@ -52,7 +52,10 @@ def starts(log):
 
 
 def environment(**extra):
-    paths = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(TESTS)}
+    paths = {
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")])),
+    }
     return {**os.environ, **paths, **{key: str(value) for key, value in extra.items()}}
 
 

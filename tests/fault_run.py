@@ -104,6 +104,7 @@ def fault_run(folder, wanted, seed, generations, pause):
         path = write_campaign(folder / f"round{round_}", relax=watched(seconds=0.04), **changes)
         _disturb(path, rng, kills, wanted, pause)
         _rerun_each_kind(path)
-        assert _outcome(path) == expected
+        for found, calm_one in zip(_outcome(path), expected, strict=True):
+            assert found == calm_one, f"{found}\nis not\n{calm_one}"
         until(lambda path=path: not PrivateServer(path.parent / ".buss").process())
     return kills

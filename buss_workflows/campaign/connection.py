@@ -21,6 +21,10 @@ _REFUSED = (13, 18)  # MongoDB's codes for "unauthorized" and "authentication fa
 TIMEOUT_MS = 10_000
 
 
+class DatabaseAway(SetupError):
+    """The server does not answer."""
+
+
 def read_launchpad(path: str | Path) -> dict[str, Any]:
     """The file's keys, with FireWorks' defaults. Like FireWorks, this ignores keys that it does not know."""
     file = YamlFile(path)
@@ -71,7 +75,7 @@ def connect(launchpad: dict[str, Any], place: object) -> Iterator[Database]:
             yield database
         except (ConnectionFailure, ConfigurationError) as error:
             cause = str(error).split(" (configured")[0].split(", Timeout")[0]
-            raise SetupError(
+            raise DatabaseAway(
                 f"{place}: the database does not answer ({cause}); check host, port and TLS. "
                 "Finished calculations stay on disk until `buss recover` collects them."
             ) from None

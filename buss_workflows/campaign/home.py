@@ -133,7 +133,7 @@ def open_campaign(path: str | Path, launchpad: str | Path | None = None) -> Iter
         store = Store(link.database, settings.name)
         if home.place == PRIVATE != place:
             _move_out(home, store, place)
-        elif home.place not in (None, WRITTEN, place) and not store.exists():
+        elif home.place not in (None, WRITTEN, place) and (place == PRIVATE or not store.exists()):
             raise InputError(
                 f"{path}: {home.name} is on the LaunchPad {home.place}, and would be computed again here. "
                 "Leave out -l, or move it with `buss dump` and `buss restore`."

@@ -7,7 +7,6 @@ from buss_workflows import __version__
 from buss_workflows.campaign.intake import add_requests
 from buss_workflows.campaign.settings import Settings, digest
 from buss_workflows.campaign.store import Store
-from buss_workflows.relax import fingerprint
 
 if TYPE_CHECKING:
     from buss_workflows.lattice import Configuration
@@ -45,20 +44,22 @@ def register(
 
 def check_matches_imports(store: Store, settings: Settings) -> None:
     """Refuse to compute with settings other than those of the imported runs."""
-    stored, expected = store.record()["fingerprint"], _expected(settings)
+    from buss_workflows.relax import fingerprint
+
+    stored = store.record()["fingerprint"]
+    expected = fingerprint.of_settings(settings.relax, settings.domain().lattice.species)
     if conflict := fingerprint.conflicts(expected, stored):
         keys = json.dumps(fingerprint.settings_for(stored, expected))
         raise settings.error(("relax",), f"{conflict} as in the energies so far. To match them, set {keys}.")
 
 
-def _expected(settings: Settings) -> fingerprint.Fingerprint:
-    return fingerprint.of_settings(settings.relax, settings.domain().lattice.species)
-
-
 def _follows_the_imports(store: Store, settings: Settings) -> bool:
     """Whether every energy was imported, and nothing known of them contradicts the new settings."""
+    from buss_workflows.relax import fingerprint
+
+    expected = fingerprint.of_settings(settings.relax, settings.domain().lattice.species)
     own = store.count(state=_WITH_ENERGY, joined={"$exists": False})
-    return not own and not fingerprint.conflicts(_expected(settings), store.record()["fingerprint"])
+    return not own and not fingerprint.conflicts(expected, store.record()["fingerprint"])
 
 
 def _update(store: Store, stored: Settings, settings: Settings) -> None:

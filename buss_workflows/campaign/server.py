@@ -9,8 +9,9 @@ import socket
 import stat
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -81,6 +82,28 @@ class PrivateServer:
         with self._turn():
             self._start()
         return True
+
+    @contextlib.contextmanager
+    def guarded(self, report: Callable[[str], None]) -> Iterator[None]:
+        """Revive the server whenever it dies, even while the caller is waiting for its answer."""
+        done = threading.Event()
+
+        def guard() -> None:
+            while not done.wait(0.2):
+                try:
+                    if self.revive():
+                        report("The private MongoDB had stopped, and was started again.")
+                except (SetupError, OSError) as error:
+                    report(str(error))
+                    done.wait(30)
+
+        thread = threading.Thread(target=guard, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
     def process(self) -> psutil.Process | None:
         """The mongod that holds this folder's data, as its own lock file says."""
@@ -163,8 +186,8 @@ class PrivateServer:
                 process.terminate()
                 while process.status() != psutil.STATUS_ZOMBIE:
                     time.sleep(0.01)
-        if self._child:
-            self._child.poll()
+            if self._child and self._child.pid == process.pid:
+                self._child.wait()
         record = read_record(self._record)
         sockets = Path(record.get("socket", "")).parent
         if record.get("data") == str(self.data) and _is_private(sockets):

@@ -206,10 +206,8 @@ class Store:
         packed = zlib.compress(json.dumps(content).encode())
         self.insert(self.thermodynamics, [{"stage": stage, "part": part, "json_zlib": packed, **fields}])
 
-    def part(self, stage: str | None, part: str) -> Document | None:
-        """One part of a closing stage, or of the newest that has it."""
-        query = {**self.mine, "part": part, **({"stage": stage} if stage else {})}
-        record = self.thermodynamics.find_one(query, sort=[("created", -1)])
+    def part(self, stage: str, part: str) -> Document | None:
+        record = self.thermodynamics.find_one({**self.mine, "stage": stage, "part": part})
         return record and json.loads(zlib.decompress(record["json_zlib"]))
 
     def parts(self, stage: str) -> dict[str, Document]:

@@ -35,8 +35,9 @@ def is_finished(store: Store) -> bool:
 
 
 def stored_study(store: Store) -> Document | None:
-    """The newest finished thermodynamics, for `Study.from_dict`."""
-    return store.part(None, "study")
+    """The thermodynamics of the present labels, for `Study.from_dict`."""
+    stage = closing_stage(store)
+    return store.part(stage, "study") if stage else None
 
 
 def history(store: Store) -> list[GenerationSummary]:

@@ -49,30 +49,27 @@ def plan(campaign: Path, launchpad: Path | None) -> None:
 @click.option("-n", "--workers", type=click.IntRange(1, 512), help="[default: one per core, or 1 for VASP]")
 def run(campaign: Path, launchpad: Path | None, fworker: Path | None, workers: int | None) -> None:
     """Run a campaign here to its end. Run again, it resumes."""
-    from buss_workflows.campaign import load_settings, open_campaign, status
+    from buss_workflows.campaign import load_settings
     from buss_workflows.cli.campaign_text import live_progress, say, show_status
     from buss_workflows.cores import available_cores
     from buss_workflows.errors import SetupError
     from buss_workflows.workflow.checks import check_worker, worker_env
-    from buss_workflows.workflow.local import run_here
+    from buss_workflows.workflow.local import run_campaign
 
     settings = load_settings(campaign)
     env = worker_env(settings, fworker)
     check_worker(settings, env)
     workers = workers or (1 if settings.relax.is_vasp else min(available_cores(), settings.selection.batch))
-    with open_campaign(campaign, launchpad) as opened:
-        try:
-            with live_progress(opened.store) as tick:
-                states = run_here(opened, workers, env, say, tick)
-        except KeyboardInterrupt:
-            say("Stopped. Finished relaxations are kept, and the same command resumes.")
-            raise SystemExit(130) from None
-        summary = status(opened.store)
+    try:
+        summary = run_campaign(campaign, launchpad, workers, env, say, live_progress)
+    except KeyboardInterrupt:
+        say("Stopped. Finished relaxations are kept, and the same command resumes.")
+        raise SystemExit(130) from None
     if summary["halt"]:
         raise SetupError(
             f"{summary['halt']}\nThe campaign is halted. Fix this, and run the same command again."
         )
-    show_status(summary, states, campaign)
+    show_status(summary, campaign)
 
 
 @click.command()
@@ -133,7 +130,7 @@ def status_verb(campaign: Path, launchpad: Path | None, as_json: bool, ended: bo
     else:
         from buss_workflows.cli.campaign_text import show_status
 
-        show_status(summary, summary["fireworks"], campaign)
+        show_status(summary, campaign)
 
 
 @click.command("export")

@@ -76,7 +76,7 @@ def show_fireworks(states: dict[str, int], campaign: Path) -> None:
             click.echo(hint)
 
 
-def show_status(summary: dict[str, Any], states: dict[str, int], campaign: Path) -> None:
+def show_status(summary: dict[str, Any], campaign: Path) -> None:
     name, generations = summary["name"], summary["generations"]
     if generations:
         columns = [
@@ -99,7 +99,7 @@ def show_status(summary: dict[str, Any], states: dict[str, int], campaign: Path)
         click.secho(f"{name} is halted: {summary['halt']}", bold=True)
         click.echo("Fix this, then `buss recover` or `buss run` resumes it.")
     else:
-        show_fireworks(states, campaign)
+        show_fireworks(summary["fireworks"], campaign)
         if summary["verdict"]:
             click.secho(f"{name}: {summary['verdict']}. {summary['reason']}", bold=True)
         elif generations:

@@ -64,7 +64,7 @@ def nodes(store: Store, stage: str) -> list[Node]:
     found = [Node("fit", store.has_model(stage))] if generation else []
     found.append(Node("select", bool(record["selected"]), ("fit",) if generation else ()))
     if not record["selected"]:
-        return [*found, Node("end", True, ("select",))]
+        return [*found, Node("end", False, ("select",))]
     relaxations = [
         Node("relax", structure["state"] not in UNFINISHED, ("select",), structure["name"])
         for structure in store.find(["state"], generation=generation)
@@ -77,4 +77,4 @@ def nodes(store: Store, stage: str) -> list[Node]:
         awaited = tuple(node.label for node in relaxations if node.done)
     left = tuple(sorted(set(labels) - set(awaited)))
     check = Node("check", checked, awaited or ("select",))
-    return [*found, *relaxations, check, Node("end", True, ("check", *left))]
+    return [*found, *relaxations, check, Node("end", checked, ("check", *left))]

@@ -1,18 +1,22 @@
 """`buss run`: keep N workers and the private server alive until the campaign ends."""
 
+import contextlib
 import multiprocessing
 import os
 import re
 import time
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 
 from fireworks.core.launchpad import LockedWorkflowError
 from pymongo.errors import ConnectionFailure, OperationFailure
 
-from buss_workflows.campaign.home import Campaign
-from buss_workflows.campaign.summary import is_finished
+from buss_workflows.campaign.connection import DatabaseAway
+from buss_workflows.campaign.home import PRIVATE, Campaign, Home, open_campaign
+from buss_workflows.campaign.store import Store
+from buss_workflows.campaign.summary import is_finished, status
 from buss_workflows.errors import SetupError
 from buss_workflows.workflow import worker
 from buss_workflows.workflow.liveness import this_process
@@ -24,9 +28,13 @@ TICK_SECONDS = 0.25
 RECOVERY_SECONDS = 10.0
 OUTAGE_SECONDS = 3600.0
 PRIVATE_PATIENCE_SECONDS = 2.0
+MAX_RESTARTS = 5
 MAX_CRASHES = 10  # workers in a row that fail before any Firework completes
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _PRELOADED = ["workflow.worker", "lattice.mapping", "relax.bfgs", "schemes.fitting", "schemes.selection"]
+
+Report = Callable[[str], None]
+Progress = Callable[[Store], contextlib.AbstractContextManager[Callable[[], None]]]
 
 
 class Workers:
@@ -76,39 +84,49 @@ class Workers:
             process.kill()
 
 
-def run_here(
-    campaign: Campaign,
-    count: int,
-    env: dict[str, Any],
-    report: Callable[[str], None],
-    tick: Callable[[], None],
+def run_campaign(
+    path: Path, launchpad: Path | None, count: int, env: dict[str, Any], report: Report, progress: Progress
+) -> dict[str, Any]:
+    """Run until the campaign has finished, halted or been paused. Gives its status, with its `fireworks`."""
+    restarts = MAX_RESTARTS if Home(path).choose(launchpad) == PRIVATE else 0
+    while True:
+        try:
+            with open_campaign(path, launchpad) as campaign:
+                server = campaign.link.server
+                with (
+                    server.guarded(report) if server else contextlib.nullcontext(),
+                    progress(campaign.store) as tick,
+                ):
+                    states = _run(campaign, count, env, report, tick)
+                    return status(campaign.store) | {"fireworks": states}
+        except DatabaseAway:  # the private server died outside the loop that waits for it
+            if (restarts := restarts - 1) < 0:
+                raise
+
+
+def _run(
+    campaign: Campaign, count: int, env: dict[str, Any], report: Report, tick: Callable[[], None]
 ) -> dict[str, int]:
-    """Run until the campaign has finished, halted or been paused, and give its Fireworks by state."""
     server = campaign.link.server
-    runs = campaign.home.folder / "runs" / (re.sub(r"[^\w-]+", "_", campaign.settings.name, flags=re.ASCII))
+    runs = campaign.home.folder / "runs" / re.sub(r"[^\w-]+", "_", campaign.settings.name, flags=re.ASCII)
     env = {"buss_runs": str(runs), **({"db_file": str(server.db_file)} if server else {}), **env}
     patience = PRIVATE_PATIENCE_SECONDS if server else PATIENCE_SECONDS
     workers = Workers(campaign, count, env)
     with open_pad(campaign.link, campaign.store) as pad:
         submit(pad, campaign, report, patience)
         try:
-            return _supervise(campaign, pad, workers, Recovery(pad, report, patience), tick)
+            return _supervise(pad, workers, Recovery(pad, report, patience), tick)
         finally:
             workers.stop()
 
 
-def _supervise(
-    campaign: Campaign, pad: Pad, workers: Workers, recovery: Recovery, tick: Callable[[], None]
-) -> dict[str, int]:
-    server, store = campaign.link.server, campaign.store
+def _supervise(pad: Pad, workers: Workers, recovery: Recovery, tick: Callable[[], None]) -> dict[str, int]:
+    store = pad.store
     answered = repaired = time.monotonic()
     suspect, completed = False, 0
     while True:
         try:
-            if server and server.revive():
-                recovery.report("The private MongoDB had stopped, and was started again.")
-                suspect = True
-            states = pad.store.firework_states()
+            states = store.firework_states()
             idle = not any(state in states for state in ACTIVE)
             if states.get("COMPLETED", 0) != completed:
                 completed, workers.crashes = states.get("COMPLETED", 0), 0
@@ -116,7 +134,7 @@ def _supervise(
                 suspect |= workers.fill(pad)
             if idle or suspect or "FIZZLED" in states or time.monotonic() > repaired + RECOVERY_SECONDS:
                 suspect, repaired = recovery.once(), time.monotonic()
-                if idle and not suspect and pad.store.firework_states() == states and _at_rest(pad, states):
+                if idle and not suspect and store.firework_states() == states and _at_rest(pad, states):
                     tick()
                     return states
                 if store.record()["halt"] and not store.count(state="running"):

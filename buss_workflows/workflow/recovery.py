@@ -133,6 +133,12 @@ class Recovery:
         this = (record["fw_id"], record["updated_on"])
         if launch and launch["state"] == "COMPLETED":
             return None  # its Workflow has only missed the news
+        if (
+            record["spec"]["buss"]["kind"] == "start"
+            and record["state"] == "FIZZLED"
+            and self.store.last_generation()
+        ):
+            return None  # a workflow file whose name was taken
         if record["state"] == "FIZZLED" or (launch and launch["state"] == "FIZZLED"):
             return self._after_fizzle(record, launch)
         if launch is None or launch["state"] == "READY":

@@ -15,6 +15,7 @@ from fireworks.core import rocket
 
 from buss_workflows.campaign.server import PrivateServer
 from buss_workflows.workflow import tasks  # noqa: F401  (loaded once, before the workers fork)
+from buss_workflows.workflow.fan_out import FanOutLaunchPad
 from buss_workflows.workflow.liveness import Observer, this_process
 from buss_workflows.workflow.pad import launchpad_from
 
@@ -43,7 +44,8 @@ def work(assignment: Assignment, name: str, log: Path) -> None:
     env = {**assignment.env, "buss_process": this_process()}
     fworker = FWorker(name, query={"spec.buss.campaign_id": assignment.campaign_id}, env=env)
     with PrivateServer(assignment.private) if assignment.private else contextlib.nullcontext():
-        launchpad = launchpad_from(assignment.launchpad)
+        launchpad = launchpad_from(assignment.launchpad, FanOutLaunchPad)
+        launchpad.campaign_id = assignment.campaign_id
         pause = SHORTEST_PAUSE
         while Observer().running(assignment.supervisor):
             if launchpad.fireworks.find_one({**fworker.query, "state": "READY"}, ["_id"]):

@@ -156,5 +156,23 @@ def test_the_documented_loop_survives_a_correction_a_walltime_and_a_scancel(clus
     assert not [path for path in logs if PASSWORD.encode() in path.read_bytes()]
 
 
+def test_a_job_cancelled_before_its_rocket_is_recovered_and_bare_qlaunch_finishes(cluster, home):
+    def run(*words):
+        return command(*words, cwd=home, env=cluster[1]).stdout
+
+    write_campaign(home, name="bare", selection={"initial": 2, "batch": 1})
+    run("buss", "submit", "campaign.yaml", "-l", "my_launchpad.yaml")
+    edit(home / "my_qadapter.yaml", home / "sleepy.yaml", pre_rocket="sleep 600")
+    job = re.search(r"job_id is (\d+)", run("qlaunch", "-r", "-q", "sleepy.yaml", "singleshot"))[1]
+    assert "1 RESERVED" in run("buss", "recover", "campaign.yaml")
+    run("scancel", job)
+    until(lambda: not run("squeue", "-h"))
+    assert f"job {job} has left the queue" in run("buss", "recover", "campaign.yaml")
+    for _ in range(2):  # at one look a second, qlaunch can look in the instant between two steps
+        print(run("qlaunch", "-r", "rapidfire", "-m", "50", "--sleep", "1").count("job_id is"), "jobs")
+        until(lambda: not run("squeue", "-h"))
+    assert json.loads(run("buss", "status", "campaign.yaml", "--json"))["finished"]
+
+
 def cell_vectors(path):
     return [float(word) for line in path.read_text().splitlines()[2:5] for word in line.split()]

@@ -9,12 +9,15 @@ import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
 from campaigns import buss, command, results, starts, submitted, watched, write_campaign
-from fireworks import Firework, ScriptTask
+from fireworks import Firework
 
-from buss_workflows.campaign import add_results, attempts, open_campaign, open_store, status
+from buss_workflows.campaign import add_results, attempts, open_campaign, open_store, status, stored_study
 from buss_workflows.clusters import ClusterExpansion
 from buss_workflows.lattice import Configuration
 from buss_workflows.relax import Relaxation, RelaxSettings, relax_with_ase
+from buss_workflows.workflow.fan_out import FanOutLaunchPad
+from buss_workflows.workflow.pad import launchpad_from
+from buss_workflows.workflow.tasks import End
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +125,7 @@ def test_campaigns_and_strangers_share_a_launchpad(tmp_path, launchpad):
         submitted(write_campaign(tmp_path / "a"), launchpad) as a,
         submitted(write_campaign(tmp_path / "b", name=odd, seed=4), launchpad) as b,
     ):
-        (stranger,) = a.launchpad.add_wf(Firework(ScriptTask.from_str("true"))).values()
+        (stranger,) = a.launchpad.add_wf(Firework(End())).values()
         a.pad.fireworks.update_one({"fw_id": stranger}, {"$set": {"state": "RESERVED"}})
         a.pad.workflows.update_one({"nodes": stranger}, {"$set": {"locked": True}})
         others = {"spec.buss.campaign_id": {"$ne": a.pad.id}}
@@ -205,9 +208,13 @@ def test_a_fault_of_the_set_up_halts_and_blames_no_structure(tmp_path, launchpad
         assert status(driver.drain().store)["labelled"] == 8
 
 
-def test_a_straggler_joins_a_later_fit(tmp_path, launchpad):
+@pytest.mark.parametrize("worker", ["rlaunch", "buss run"])
+def test_a_straggler_joins_a_later_fit(tmp_path, launchpad, worker):
     path = write_campaign(tmp_path, jobs={"stragglers": 1})
     with submitted(path, launchpad) as driver:
+        if worker == "buss run":
+            driver.launchpad = launchpad_from(driver.campaign.link.launchpad, FanOutLaunchPad)
+            driver.launchpad.campaign_id = driver.pad.id
         driver.fire()
         slow = driver.ids("relax")[0]
         driver.launchpad.pause_fw(slow)
@@ -245,11 +252,11 @@ def test_imports_replace_the_first_generation_and_requests_are_computed(tmp_path
         (request,) = driver.store.find(generation=0)
         assert (request["formula"], request["state"], summary["imported"]) == ("Cu7Au", "labelled", 10)
         assert not {s["key"] for s in driver.store.find(generation=1)} & {c.key for c in cells}
-    wanted.symbols[1] = "Au"
+    wanted.symbols[1:3] = "Au"
     ase.io.write(tmp_path / "wanted.cif", wanted)
     with submitted(path, None) as driver:
         (late,) = driver.drain().store.find(generation=2)
-        assert (late["formula"], late["state"]) == ("Cu6Au2", "labelled") and late["prediction"]
+        assert (late["formula"], late["state"]) == ("Cu5Au3", "labelled") and late["prediction"]
         assert status(driver.store)["finished"]
 
 
@@ -301,7 +308,7 @@ def test_a_campaign_ends_with_its_thermodynamics(tmp_path, launchpad):
     }
     with submitted(write_campaign(tmp_path, thermo=thermo), launchpad) as driver:
         assert status(driver.drain().store)["finished"] and len(driver.ids("thermo")) == 4
-        study = driver.store.part(None, "study")
+        study = stored_study(driver.store)
         assert [len(condition["runs"]) >= 2 for condition in study["conditions"]] == [True, True]
         driver.launchpad.rerun_fw(driver.ids("close")[0])
         assert driver.drain().store.thermodynamics.count_documents({}) == 6

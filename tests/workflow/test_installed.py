@@ -39,7 +39,7 @@ def _conda_gpaw(prefix):
     from rattler import VirtualPackage, install, solve
 
     async def create():
-        specs = ["python 3.11.*", "pip", "gpaw * *nompi*"]
+        specs = ["python >=3.11", "pip", "gpaw * *nompi*"]
         await install(
             await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect()),
             prefix,

@@ -6,11 +6,12 @@ from datetime import timedelta
 
 import pytest
 from campaigns import BIN, environment, results, starts, submitted, until, watched, write_campaign
-from fireworks import Firework, FWorker, ScriptTask, Workflow
+from fireworks import Firework, FWorker, Workflow
 from pymongo.errors import AutoReconnect
 
 from buss_workflows.campaign import attempts, status
 from buss_workflows.campaign.store import now
+from buss_workflows.workflow.tasks import End
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +135,7 @@ def test_deleted_workflows_come_back_from_the_store(driver):
 
 
 def test_a_firework_that_a_user_appended_stays(driver):
-    extra = Firework(ScriptTask.from_str("true"), name="mine")
+    extra = Firework(End(), name="mine")
     driver.launchpad.append_wf(Workflow([extra]), [driver.first])
     driver.pad.workflows.update_one({}, {"$set": {"state": "FIZZLED"}})
     assert driver.pad.sync("g0")

@@ -15,6 +15,7 @@ from buss_workflows.campaign import status
 from buss_workflows.campaign.connection import read_launchpad
 from buss_workflows.workflow import relaxation, vasp
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(ScanMetalHandler|POTCAR data)")
 VASP = {
     "relax": {"engine": "vasp", "hubbard_u": {"Cu": 6.0}},
     "lattice": {"max_atoms": 3},
@@ -62,6 +63,7 @@ def test_results_reach_the_store_and_atomates_tasks_from_the_previewed_inputs(dr
 
 def test_a_missing_executable_halts_and_a_crash_is_set_aside(driver):
     driver.env["vasp_cmd"] = "no_such_vasp"
+    driver.fire(driver.first)
     assert "no_such_vasp" in status(driver.drain().store)["halt"]
     driver.env["vasp_cmd"] = fake_vasp.command("--fault", "crash")
     driver.recover()
