@@ -92,7 +92,7 @@ def describe_structure(cell: np.ndarray, positions: np.ndarray, numbers: np.ndar
             statistics[:, 4:].T.ravel(),
             compositional,
         ]
-    )
+    ).round(10)  # so that a symmetric zero is zero, and no model learns from rounding noise
 
 
 def _check_elements(numbers: np.ndarray) -> None:

@@ -11,5 +11,5 @@ def require(module: str, extra: str = "shift") -> Any:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise SetupError(
-            f"{error.name} is not installed. Install it with: pip install 'buss_workflows[{extra}]'"
+            f"{error.name} is not installed. In the checkout, run: pip install '.[{extra}]'"
         ) from None

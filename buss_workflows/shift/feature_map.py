@@ -15,6 +15,7 @@ RANGE_TOLERANCE = 0.05
 UMAP_NEIGHBOURS = 75
 MOST_MAPPED = 6000  # of the training rows, and of the candidates
 SMALLEST_CLUSTER = 10
+GAP = 1.0  # between two clusters on the map; UMAP's spread
 SPARSE = 0.1  # a place is uncovered if its ratio of training rows to candidates is this share of the whole's
 
 
@@ -82,7 +83,7 @@ def _uncovered_clusters(xy: np.ndarray, trained: int) -> tuple[np.ndarray, list[
     if len(lonely) < SMALLEST_CLUSTER:
         return labels[trained:], []
     reach = max(2 * np.median(distances[:, min(count, 15) - 1]), 0.3)
-    found = DBSCAN(eps=reach, min_samples=5).fit_predict(xy[lonely])
+    found = DBSCAN(eps=max(reach, GAP), min_samples=5).fit_predict(xy[lonely])
     clusters = []
     for label in range(found.max() + 1):
         core = NearestNeighbors(n_neighbors=1).fit(xy[lonely[found == label]])

@@ -1,5 +1,6 @@
 """Descriptors and space groups of many materials, on all cores."""
 
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from rich.console import Console
-from rich.progress import track
 
 from buss_workflows.cores import available_cores
 from buss_workflows.errors import InputError
@@ -21,7 +20,8 @@ from buss_workflows.shift.descriptors import (
 from buss_workflows.shift.elements import element_data
 from buss_workflows.shift.materials import Materials, as_materials, parse_formula
 from buss_workflows.shift.pruning import uncorrelated
-from buss_workflows.shift.tables import is_numeric, numbers
+from buss_workflows.shift.stages import tracked
+from buss_workflows.shift.tables import find_column, is_numeric, numbers
 
 SYMMETRY_TOLERANCE = 0.1  # Å, as in the Materials Project
 SPACE_GROUP_COLUMNS = ("space_group", "space_group_number", "spg_number")
@@ -43,6 +43,22 @@ def featurize(materials: Any, prune: float | None = None, progress: bool = False
     if isinstance(materials, pd.DataFrame | pd.Series):
         table.index = materials.index
     return table if prune is None else pruned(table, prune)
+
+
+def labelled_table(
+    materials: Materials, prune: float | None, symmetry: bool, progress: bool = False
+) -> tuple[pd.DataFrame, int]:
+    """Names, formulas and the user's own columns, then the descriptors; and how many those are."""
+    descriptors = describe(materials, progress)
+    own = materials.table.drop(columns=descriptors.columns, errors="ignore")
+    added = {"name": materials.names, "formula": materials.formulas}
+    if symmetry and materials.structures is not None:
+        rows = np.flatnonzero(descriptors.notna().all(axis=1))
+        own = own.drop(columns=[name for name in own if find_column([name], *SPACE_GROUP_COLUMNS)])
+        own["space_group"] = pd.Series(space_groups(materials, rows, progress), rows, "Int64")
+    first = pd.DataFrame({name: values for name, values in added.items() if materials.column(name) is None})
+    descriptors = descriptors if prune is None else pruned(descriptors, prune)
+    return pd.concat([first, own, descriptors], axis=1), descriptors.shape[1]
 
 
 def pruned(table: pd.DataFrame, threshold: float) -> pd.DataFrame:
@@ -113,6 +129,7 @@ def _formula(formula: str) -> np.ndarray:
 def _space_group(cell: np.ndarray, positions: np.ndarray, numbers: np.ndarray) -> int:
     import spglib
 
+    os.environ.setdefault("SPGLIB_WARNING", "OFF")  # it prints each tolerance that it retries
     try:
         found = spglib.get_symmetry_dataset(
             (cell, positions @ np.linalg.inv(cell), numbers), SYMMETRY_TOLERANCE
@@ -141,7 +158,4 @@ def _map(
     size = max(1, min(200, int(0.3 * len(items) / max(seconds, 0.3))))
     chunks = [items[start : start + size] for start in range(0, len(items), size)]
     done = Parallel(workers, return_as="generator")(delayed(_each)(function, chunk) for chunk in chunks)
-    shown = track(
-        done, label, len(chunks), console=Console(stderr=True), transient=True, disable=not progress
-    )
-    return [result for chunk in shown for result in chunk]
+    return [result for chunk in tracked(done, label, len(chunks), progress) for result in chunk]

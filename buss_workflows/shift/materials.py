@@ -65,6 +65,17 @@ class Materials:
             return [frozenset(() if atoms is None else atoms.numbers.tolist()) for atoms in self.structures]
         return None if self.formulas is None else [_elements(formula) for formula in self.formulas]
 
+    def write(self, path: Path, rows: Sequence[int]) -> None:
+        """Write these rows' structures as extended XYZ, each with its row and name."""
+        from ase.io import write
+
+        structures: Any = self.structures
+        chosen = [structures[row].copy() for row in rows]
+        for row, atoms in zip(rows, chosen, strict=True):
+            values = {key: value for key, value in atoms.info.items() if np.isscalar(value)}
+            atoms.info = values | {"row": row, "name": " ".join(self.names[row].split())}
+        write(path, chosen, format="extxyz")
+
 
 def _text(cell: Any) -> str:
     if cell is None or cell is pd.NA or (isinstance(cell, float) and np.isnan(cell)):

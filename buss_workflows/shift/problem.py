@@ -113,7 +113,7 @@ def pose(
         Side(sets[i], rows[i], arrays[i], labels[i][rows[i]], masks[i][rows[i]]) for i in (0, 1)
     )
     importance = feature_importance(known.x, known.y, seed)
-    kept = uncorrelated(np.vstack(arrays), importance)
+    kept = uncorrelated(np.vstack(arrays), importance, trained=len(known.y))
     return Problem(known, candidates, name, names, importance, kept, notes, tables[1])
 
 

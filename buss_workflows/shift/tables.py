@@ -60,7 +60,7 @@ def read_table(path: Path) -> pd.DataFrame:
                 "skipinitialspace": True,
             }
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                table = pd.read_csv(file, sep=separator, float_precision="round_trip", **options)
+                table = pd.read_csv(file, sep=separator, **options)
     except UnicodeDecodeError:
         raise InputError(f"{path}: it is not UTF-8 text. Save it as CSV UTF-8.") from None
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error, EOFError) as error:
@@ -92,9 +92,9 @@ def _find_header(path: Path, lines: list[str]) -> tuple[str, int, list[str]]:
         ]
         width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
         full = [(n, row) for n, row in rows if len(row) >= width]
-        # A title that a spreadsheet padded with separators fills one cell only.
-        filled = [sum(bool(cell.strip()) for cell in row) for _, row in full]
-        start = next((i for i, count in enumerate(filled) if count >= 0.75 * max(filled)), 0)
+        # A title padded with separators fills one cell. A header may leave its first one, an index, empty.
+        filled = [sum(bool(cell.strip()) for cell in row[1:]) + any(row[:2]) for _, row in full]
+        start = next((i for i, count in enumerate(filled) if count >= 0.75 * min(max(filled), width)), 0)
         score = (width > 1, len(full) - start, width)
         if best is None or score > best[0]:
             best = score, separator, full[start]

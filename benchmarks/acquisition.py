@@ -1,0 +1,95 @@
+"""The random forest's error against the number of picks.
+
+python benchmarks/acquisition.py alloys [OTHERS] [FOLDER]   the paper's shift; OTHERS non-alloys also train
+python benchmarks/acquisition.py held-out                   two shifts that played no part in the design
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+from materials_project import (
+    ALLOYS,
+    FORMULAS,
+    OTHERS,
+    POOL,
+    TARGET,
+    described,
+    print_table,
+    sample,
+    structures,
+)
+
+from buss_workflows.shift import acquire, replay
+from buss_workflows.shift.learning_curves import CURVES, forest_errors
+from buss_workflows.shift.problem import pose
+
+SEEDS = range(5)
+PICKS = [10, 15, 30, 50, 100]
+AT_ONCE = "default, at once"
+
+
+def at_once(train, pool, seed, strategy="default", name=AT_ONCE, within=None):
+    """The first rows of a single `acquire` of 100, with no label in between."""
+    problem, records = pose(train, pool, TARGET, seed=seed), []
+    rows = acquire(train, pool, TARGET, max(PICKS), strategy, within=within, seed=seed).row.tolist()
+    for count in (0, *PICKS):
+        errors = pd.Series(forest_errors(problem, rows[:count], seed))
+        records.append((name, seed, count, errors.mean(), errors.drop(rows[:count]).mean()))
+    return pd.DataFrame(records, columns=["strategy", "seed", "picks", "mae", "mae_rest"])
+
+
+def summarise(curves, rivals):
+    table = curves.pivot(index="seed", columns=["strategy", "picks"], values="mae")
+    rest = curves[curves.picks == 100].groupby("strategy").mae_rest.mean()
+    print(f"MAE in eV/atom, from {curves[curves.picks == 0].mae.mean():.3f}\n")
+    rows = [
+        [s, *(f"{table[s, n].mean():.3f}" for n in PICKS), f"{rest[s]:.3f}"] for s in curves.strategy.unique()
+    ]
+    print_table(["Picks", *PICKS, "100, unpicked rows only"], rows)
+    own, rows = [s for s in ("default", AT_ONCE) if s in table], []
+    for strategy in own:
+        for rival in rivals:
+            gaps = [1000 * (table[strategy, n] - table[rival, n]) for n in PICKS]
+            rows.append([f"{strategy} minus {rival}", *(f"{g.mean():.1f} ± {g.sem():.1f}" for g in gaps)])
+    print_table(["Paired difference, meV/atom", *PICKS], rows)
+    for strategy in own if "qbc" in rivals else ():
+        gap = 1000 * (table[strategy, 15] - table["qbc", 30])
+        print(f"{strategy} with 15 picks minus qbc with 30: {gap.mean():.1f} ± {gap.sem():.1f} meV/atom")
+
+
+def alloys(others="1000", folder=None):
+    pool, runs = described(structures(POOL)), []
+    for seed in SEEDS:
+        extra = sample(structures(OTHERS), int(others), seed) if int(others) else []
+        train = described(structures(ALLOYS) + extra)
+        runs += [replay(train, pool, TARGET, 100, CURVES, seeds=[seed], within="alloys")]
+        runs += [at_once(train, pool, seed, within="alloys")]
+        if folder:
+            pd.concat(runs).to_csv(Path(folder) / f"alloys_{others}.csv", index=False)
+    summarise(pd.concat(runs), ["qbc", "umap"])
+
+
+def new_formulas(seed):
+    table = pd.read_csv(FORMULAS, keep_default_na=False)
+    return [table[table.in_mp18 == old].sample(3000, random_state=seed) for old in (1, 0)]
+
+
+def halides(seed):
+    shuffled = sample(structures(OTHERS), None, seed)
+    train = [atoms for atoms in shuffled[3000:] if not {9, 17, 35, 53} & set(atoms.numbers)]
+    return described(train[:3000]), described(shuffled[:3000])
+
+
+def held_out():
+    for shift in (new_formulas, halides):
+        runs = []
+        for seed in SEEDS:
+            train, pool = shift(seed)
+            runs += [at_once(train, pool, seed, "random", "random"), at_once(train, pool, seed)]
+        print(shift.__name__)
+        summarise(pd.concat(runs), ["random"])
+
+
+if __name__ == "__main__":
+    {"alloys": alloys, "held-out": held_out}[sys.argv[1]](*sys.argv[2:])
