@@ -36,7 +36,9 @@ class Design:
     periods: np.ndarray  # lattice sites of the smallest cell that holds the same structure
 
     @classmethod
-    def of(cls, space: ClusterSpace, structures: "Sequence[Atoms | Configuration]") -> "Design":
+    def of(cls, space: ClusterSpace, structures: "Sequence[Atoms | Configuration] | Design") -> "Design":
+        if isinstance(structures, Design):
+            return structures
         found = [space.lattice.locate(structure) for structure in structures]
         cells = [smallest_period(c.supercell.form, c.by_cell).diagonal().prod() for c in found]
         sizes = np.array([len(configuration) for configuration in found], float)
@@ -104,7 +106,9 @@ class ClusterExpansion:
         """The one-sigma error: the spread, and what these clusters cannot describe."""
         return float(self.predict([structure])[1][0])
 
-    def predict(self, structures: "Sequence[Atoms | Configuration]") -> tuple[np.ndarray, np.ndarray]:
+    def predict(
+        self, structures: "Sequence[Atoms | Configuration] | Design"
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The energy and the uncertainty of each structure."""
         rows = Design.of(self.space, structures)
         sigmas = np.hypot(self.spreads_per_atom(rows.features), self.noise.sigma(rows.features, rows.periods))

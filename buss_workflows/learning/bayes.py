@@ -15,9 +15,9 @@ SAMPLES = 24
 DESCENT = 12
 # Mean and standard deviation of: the log of noise over scatter, and the exponents of `Noise`.
 LEVEL = (-2.0, 1.0)
-SHRINK = (0.25, 0.2)
-GROWTH = (0.5, 0.35)
-EXCESS_UNIT = 0.25  # of the predicted scatter
+SHRINK = (0.4, 0.2)
+GROWTH = (0.4, 0.08)  # narrow: a steeper law gives up on high energies for little gain at low ones
+EXCESS_UNIT = 0.1  # of the predicted scatter
 MOST_MEMBERS = 400
 
 
@@ -36,12 +36,19 @@ def fit_posterior(
     prior: Prior,
     projection: np.ndarray,
     rng: np.random.Generator,
+    guides: int = 0,
 ) -> Posterior:
-    """Columns are the constant, the other unpenalised ones, and those of the prior.
+    """Columns are the constant, the points, those of the prior, and `guides` more that are unpenalised.
 
     `projection` (kept columns, columns) takes coefficients to those that the noise may depend on.
     """
-    free = features.shape[1] - prior.size
+    given, free = features, features.shape[1] - prior.size
+    order = np.r_[
+        : free - guides,
+        free - guides + prior.size : given.shape[1],
+        free - guides : free - guides + prior.size,
+    ]
+    features, back = given[:, order], np.argsort(order)
     plane = reference_plane(features, targets, np.arange(1, free))
     mixing = targets - features @ plane
     spare = len(targets) - np.linalg.matrix_rank(features[:, :free], tol=1e-8)
@@ -53,8 +60,8 @@ def fit_posterior(
     # The noise grows with a first fit's prediction. Letting it grow with the label would bias the fit.
     first = Evidence(features, mixing / unit, prior, effects)
     hyper = descend(first.energy, np.zeros(first.dimension), DESCENT)
-    noise = _excess(features, projection @ first.conditional(hyper).mean, free)
-    heights = np.log1p(noise.excess(features))
+    noise = _excess(given, projection @ (plane + unit * first.conditional(hyper).mean)[back], free - guides)
+    heights = np.log1p(noise.excess(given))
     evidence = Evidence(features, mixing / unit, prior, [*effects, (heights - heights.mean(), *GROWTH)])
     if len(targets) > FEW_ROWS:  # so many rows leave little doubt about the hyperparameters
         draws = descend(evidence.energy, np.append(hyper, 0.0), 2 * DESCENT)[None]
@@ -74,7 +81,8 @@ def fit_posterior(
     level = unit * np.sqrt(np.exp(2 * levels).mean() + LEAST_NOISE**2)
     level *= np.exp(shrink * log_periods.mean() - growth * heights.mean())
     noise = replace(noise, level=float(level), shrink=shrink, growth=growth, longest=float(periods.max()))
-    return Posterior(plane + unit * np.mean(means, axis=0), unit**2 * covariance, unit * shifts, noise)
+    mean = plane + unit * np.mean(means, axis=0)
+    return Posterior(mean[back], unit**2 * covariance[np.ix_(back, back)], unit * shifts[:, back], noise)
 
 
 def _excess(features: np.ndarray, coefficients: np.ndarray, free: int) -> Noise:
@@ -82,7 +90,7 @@ def _excess(features: np.ndarray, coefficients: np.ndarray, free: int) -> Noise:
     features = features[:, : len(coefficients)]
     direction = coefficients - reference_plane(features, features @ coefficients, np.arange(1, free))
     energies = features @ direction
-    if energies.std() < 1e-6:
+    if energies.std() < 1e-7:
         return Noise()
     direction[0] -= energies.min()
     direction /= EXCESS_UNIT * energies.std()

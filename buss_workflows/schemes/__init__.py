@@ -1,8 +1,8 @@
 """Fit, select and stop, as pure functions."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from buss_workflows.lazy import lazy_exports
 from buss_workflows.schemes.records import GenerationSummary, Pick, Selection, Verdict, estimated_cost
 from buss_workflows.schemes.settings import DEFAULT_SCHEME, SCHEMES, SelectionSettings, StopSettings
 from buss_workflows.schemes.stopping import (
@@ -31,9 +31,4 @@ __all__ = [
     "Verdict", "choose_cutoffs", "decide", "estimated_cost", "first_batch", "fit", "fit_generation",
     "next_batch_size", "obstacle_to_convergence", "propose", "prospective_error", "select",
 ]  # fmt: skip
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)

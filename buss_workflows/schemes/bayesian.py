@@ -5,70 +5,80 @@ from dataclasses import replace
 
 import numpy as np
 
-from buss_workflows.clusters.expansion import Design
+from buss_workflows.clusters.expansion import ClusterExpansion, Design
+from buss_workflows.lattice import Configuration
 from buss_workflows.learning.bayes import draw_members, fit_posterior
 from buss_workflows.learning.committee import Committee
-from buss_workflows.schemes.physics import SHAPES, SHUFFLES, Physics
+from buss_workflows.schemes.physics import BATCH, Physics
 
-OWN_SHARE = 0.25  # a fitted structure's weight in the projection, against all its stand-ins
+STAND_INS = 4000  # with fewer, the projection's own sampling error shows
+STAND_IN_WEIGHT = 160  # all stand-ins together weigh as much as this many fitted structures
 MOST_KINDS = 60  # sizes and compositions that get stand-ins
 MOST_CELLS = 64  # primitive cells of a structure that gets them
 
 
 def bayesian_committee(
-    physics: Physics, rows: Design, targets: np.ndarray, rng: np.random.Generator, members: int
+    physics: Physics,
+    rows: Design,
+    targets: np.ndarray,
+    rng: np.random.Generator,
+    members: int,
+    cheap: ClusterExpansion | None = None,
 ) -> Committee:
+    """The mixing energy of a `cheap` model is one more hidden column, whose scale the fit is free to set."""
     hidden = np.vstack([physics.hidden(c.supercell, c.occupation[None]) for c in rows.configurations])
     wide = np.hstack([rows.features, hidden])
     # Misfit is no random error: a structure that is given twice must not look perfectly predictable.
     _, first, group = np.unique(wide.round(8) + 0.0, axis=0, return_index=True, return_inverse=True)
-    merged = np.bincount(group, targets) / np.bincount(group)
-    features, periods = wide[first], rows.periods[first]
+    merged, distinct = np.bincount(group, targets) / np.bincount(group), rows.take(first)
 
-    visible = rows.features.shape[1]
-    like, like_periods, weights = _structures_like(physics, rows, first, features, rng)
+    others, other_columns, other_weights = _stand_ins(physics, distinct, rng)
+    columns, weights = np.vstack([wide[first], *other_columns]), np.append(np.ones(len(first)), other_weights)
+    periods = np.append(distinct.periods, [len(configuration) for configuration in others])
+    if cheap is not None:
+        features = cheap.space.feature_matrix([*distinct.configurations, *others])
+        columns = np.column_stack([columns, features @ (cheap.mean * (cheap.space.orders > 1))])
+    fitted, visible = columns[: len(first)], rows.features.shape[1]
+
+    projection = _projection(columns, weights, visible)
     posterior = fit_posterior(
-        features, merged, periods, physics.prior, _projection(like, weights, visible), rng
+        fitted, merged, distinct.periods, physics.prior, projection, rng, guides=int(cheap is not None)
     )
-    projection = _projection(like, weights / posterior.noise.sigma(like, np.ones(len(like))) ** 2, visible)
+    weights /= posterior.noise.sigma(columns, np.ones(len(columns))) ** 2  # stable structures count most
+    projection = _projection(columns, weights, visible)
     mean = projection @ posterior.mean
-    lost = like @ posterior.mean - like[:, :visible] @ mean
+    lost = columns @ posterior.mean - columns[:, :visible] @ mean
     noise = replace(
-        posterior.noise,
-        long_range=float(
-            np.sqrt(
-                np.average(
-                    lost**2 * like_periods,
-                    weights=weights / posterior.noise.sigma(like, np.ones(len(like))) ** 2,
-                )
-            )
-        ),
+        posterior.noise, long_range=float(np.sqrt(np.average(lost**2 * periods, weights=weights)))
     )
 
-    left_out = np.einsum("ij,ij->i", features[:, :visible], mean + posterior.shifts @ projection.T)
-    errors = (left_out[group] - targets)[_predictable(features[:, : physics.free])[group]]
+    left_out = np.einsum("ij,ij->i", distinct.features, mean + posterior.shifts @ projection.T)
+    errors = (left_out[group] - targets)[_predictable(fitted[:, : physics.free])[group]]
     coefficients = draw_members(mean, projection @ posterior.covariance @ projection.T, members, rng)
     return Committee(coefficients, noise, errors if len(errors) else targets - targets.mean())
 
 
-def _structures_like(
-    physics: Physics, rows: Design, first: np.ndarray, features: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Columns, periods and weights of the fitted structures, and of random ones of their sizes and compositions."""
+def _stand_ins(
+    physics: Physics, rows: Design, rng: np.random.Generator
+) -> tuple[list[Configuration], list[np.ndarray], list[float]]:
+    """Random structures of the fitted ones' sizes and compositions, with blocks of their columns, and weights."""
     kinds: Counter[tuple[int, tuple[int, ...]]] = Counter()
-    for index in rng.permutation(first):
-        n_cells = int(rows.periods[index]) // len(physics.space.lattice)
-        counts = rows.configurations[index].counts * int(rows.periods[index]) // int(rows.sizes[index])
-        kind = n_cells, tuple(counts.tolist())
-        if n_cells <= MOST_CELLS and (kind in kinds or len(kinds) < MOST_KINDS):
+    for index in rng.permutation(len(rows.sizes)):
+        period, size = int(rows.periods[index]), int(rows.sizes[index])
+        counts = rows.configurations[index].counts * period // size
+        kind = period // len(physics.space.lattice), tuple(counts.tolist())
+        if kind[0] <= MOST_CELLS and (kind in kinds or len(kinds) < MOST_KINDS):
             kinds[kind] += 1
-    each = SHAPES * SHUFFLES
-    columns = np.vstack([features, *(physics.stand_ins(*kind)[1] for kind in kinds)])
-    periods = np.append(
-        rows.periods[first], np.repeat([n * len(physics.space.lattice) for n, _ in kinds], each)
-    )
-    shares = np.array(list(kinds.values())) * len(first) / max(kinds.total(), 1)
-    return columns, periods, np.append(np.full(len(first), OWN_SHARE), np.repeat(shares / each, each))
+    configurations, blocks, weights = [], [], []
+    for kind, count in kinds.items():
+        share = count / kinds.total()
+        batches = max(1, round(share * STAND_INS / BATCH))
+        for batch in range(batches):
+            drawn, columns = physics.stand_ins(*kind, batch)
+            configurations += drawn
+            blocks.append(columns)
+        weights += [STAND_IN_WEIGHT * share / (batches * BATCH)] * (batches * BATCH)
+    return configurations, blocks, weights
 
 
 def _projection(columns: np.ndarray, weights: np.ndarray, visible: int) -> np.ndarray:

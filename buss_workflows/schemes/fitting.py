@@ -30,9 +30,13 @@ def fit(
     energies: ArrayLike,
     seed: int = 0,
     scheme: str | None = None,
+    prior: ClusterExpansion | None = None,
     **options: Any,
 ) -> ClusterExpansion:
-    """Fit a committee to energies in eV per cell. The options are `members` and, for `buss`, `regressor`."""
+    """Fit a committee to energies in eV per cell. The options are `members` and, for `buss`, `regressor`.
+
+    `prior` is a model of the same lattice fitted to a cheaper method, which these energies then correct.
+    """
     if unknown := [name for name in options if name not in FIT_OPTIONS]:
         raise InputError(f"{unknown[0]}: fit has no such option; it has {', '.join(FIT_OPTIONS)}.")
     try:
@@ -41,7 +45,7 @@ def fit(
         raise InputError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}.") from None
     if "regressor" in options and scheme != "buss":
         raise InputError("regressor: only scheme='buss' has a choice of regressor.")
-    return fit_generation(space, structures, energies, scheme, settings, seed)
+    return fit_generation(space, structures, energies, scheme, settings, seed, prior)
 
 
 @one_blas_thread
@@ -52,9 +56,12 @@ def fit_generation(
     scheme: str | None,
     settings: SelectionSettings,
     seed: Any,
+    prior: ClusterExpansion | None = None,
 ) -> ClusterExpansion:
     """`fit` with a campaign's settings. The order of the structures changes nothing."""
     scheme = resolve_scheme(scheme)
+    if prior is not None:
+        check_prior(prior, space, scheme)
     rows, targets = labelled_rows(space, configurations, energies)
     rng, points = np.random.default_rng(seed), np.flatnonzero(space.orders == 1)
     if scheme == "buss":
@@ -64,13 +71,14 @@ def fit_generation(
     elif scheme == "rgs":
         committee = single_lasso(rows.features, targets, points, rng, settings.members)
     else:
-        committee = bayesian_committee(physics_of(space), rows, targets, rng, settings.members)
+        committee = bayesian_committee(physics_of(space), rows, targets, rng, settings.members, prior)
     compositions = np.unique([c.counts / c.supercell.n_cells for c in rows.configurations], axis=0)
     provenance = {
         "version": __version__,
         "structures": len(targets),
         "regressor": {"buss": settings.regressor, "rgs": "lasso"}.get(scheme, "bayesian"),
         "seed": np.asarray(seed).tolist() if isinstance(seed, int | np.integer | list | tuple) else None,
+        "cheap_prior": prior is not None,
         "compositions": compositions.tolist(),
     }
     return ClusterExpansion(
@@ -81,6 +89,17 @@ def fit_generation(
         cv_error=committee.cv_error,
         provenance=provenance,
     )
+
+
+def check_prior(prior: ClusterExpansion, space: ClusterSpace, scheme: str | None) -> None:
+    if not isinstance(prior, ClusterExpansion):
+        raise InputError("prior: give a model, such as ClusterExpansion.load('model.json').")
+    if scheme in ("buss", "rgs"):
+        raise InputError(f"prior: the scheme {scheme} runs as published, without one; use variance.")
+    if prior.space.lattice != space.lattice:
+        raise InputError(
+            "prior: its lattice differs from this one; fit it with the same parent cell and sites."
+        )
 
 
 def labelled_rows(

@@ -20,7 +20,8 @@ from buss_workflows.schemes.long_range import LongRange
 ENVIRONMENT_DECAY = 6
 MOST_HIDDEN = 60  # functions of one hidden term
 MOST_BASIS = 64  # atoms of a primitive cell for which long-range terms are summed
-SHAPES, SHUFFLES = 16, 4  # of the stand-ins for one size and composition
+SHAPES, SHUFFLES = 16, 4  # of one batch of stand-ins
+BATCH = SHAPES * SHUFFLES
 
 
 class Physics:
@@ -66,7 +67,7 @@ class Physics:
             )
         self.prior = Prior(classes + hidden, [*owner, *(len(orbits) + term_of)], components)
         self._forms = cache(lattice.hermite_forms)
-        self.stand_ins = lru_cache(maxsize=500)(self._stand_ins)
+        self.stand_ins = lru_cache(maxsize=400)(self._stand_ins)
 
     def hidden(self, supercell: Supercell, occupations: np.ndarray) -> np.ndarray:
         """The hidden columns of occupations (structures, sites) of one supercell."""
@@ -80,12 +81,14 @@ class Physics:
         ]
         return np.hstack([tensors[term].reshape(len(means), -1) @ sums for term, sums in self._sums])
 
-    def _stand_ins(self, n_cells: int, counts: tuple[int, ...]) -> tuple[list[Configuration], np.ndarray]:
+    def _stand_ins(
+        self, n_cells: int, counts: tuple[int, ...], batch: int
+    ) -> tuple[list[Configuration], np.ndarray]:
         """Random structures of one size and composition, with their visible and hidden columns."""
-        lattice, rng = self.space.lattice, np.random.default_rng([n_cells, *counts])
-        forms = self._forms(n_cells)
-        configurations, hidden = [], []
-        for form in forms[np.resize(rng.permutation(len(forms)), SHAPES)]:
+        lattice, rng = self.space.lattice, np.random.default_rng([n_cells, *counts, batch])
+        forms = np.random.default_rng([n_cells, *counts]).permutation(self._forms(n_cells))
+        configurations, columns = [], []
+        for form in forms[(batch * SHAPES + np.arange(SHAPES)) % len(forms)]:  # each shape in turn
             supercell = lattice.supercell(form)
             occupations = np.zeros((SHUFFLES, len(supercell)), np.uint8)
             for sites, species in zip(
@@ -93,8 +96,9 @@ class Physics:
             ):
                 occupations[:, sites] = rng.permuted(np.tile(species, (SHUFFLES, 1)), axis=1)
             configurations += [Configuration(supercell, occupation) for occupation in occupations]
-            hidden.append(self.hidden(supercell, occupations))
-        return configurations, np.hstack([self.space.feature_matrix(configurations), np.vstack(hidden)])
+            visible = self.space.supercell_features(supercell, occupations)
+            columns.append(np.hstack([visible, self.hidden(supercell, occupations)]))
+        return configurations, np.vstack(columns)
 
 
 @lru_cache(maxsize=4)

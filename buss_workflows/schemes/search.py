@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def anneal_cells(
     for n_cells in np.resize(rng.permutation(domain.sizes), settings.anneals):
         chain = MonteCarlo(model, domain.random(rng, int(n_cells)), seed=int(rng.integers(2**63)))
         thermal = []
-        for start, end in zip(temperatures[:-1], temperatures[1:], strict=True):
+        for start, end in pairwise(temperatures):
             chain.anneal(settings.anneal_steps // stages, start, end, keep=keep, boltzmann=boltzmann)
             thermal.append(chain.configuration)
         # A cell with nothing to swap has had no trial.

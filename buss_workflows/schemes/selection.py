@@ -116,7 +116,7 @@ def select(
 
 @one_blas_thread
 def propose(
-    model: ClusterExpansion, candidates: Sequence[Atoms | Configuration], count: int = 10
+    model: ClusterExpansion, candidates: Sequence[Atoms | Configuration] | Design, count: int = 10
 ) -> list[int]:
     """The indices of the `count` candidates to compute next, best first, by the model's scheme.
 
@@ -125,11 +125,11 @@ def propose(
     if count < 0:
         raise InputError(f"count: {count} is negative.")
     scheme, rows = resolve_scheme(model.scheme), Design.of(model.space, candidates)
-    if not count or not len(candidates):
+    if not count or not len(rows.sizes):
         return []
     # The model's own numbers seed the choice, so that the same call always gives the same answer.
-    rng = np.random.default_rng([len(candidates), *model.mean[:4].view(np.uint32).tolist()])
-    distinct = _distinct(rows)
+    rng = np.random.default_rng([len(rows.sizes), *model.mean[:4].view(np.uint32).tolist()])
+    distinct = distinct_rows(rows)
     pool = rows.take(distinct)
     if scheme == "buss":
         order = np.argsort(-model.spreads_per_atom(pool.features), kind="stable").tolist()
@@ -141,8 +141,8 @@ def propose(
     return [distinct[index] for index in order[:count]]
 
 
-def _distinct(rows: Design) -> list[int]:
-    """Keys are dear, so they only separate rows whose features agree."""
+def distinct_rows(rows: Design) -> list[int]:
+    """The first row of each structure. Keys are dear, so they only separate rows whose features agree."""
     _, group, sizes = np.unique(rows.features.round(8) + 0.0, axis=0, return_inverse=True, return_counts=True)
     seen: set[str] = set()
     return [i for i, c in enumerate(rows.configurations) if sizes[group[i]] == 1 or is_new(c, seen)]

@@ -1,0 +1,98 @@
+"""Choosing cutoffs by cross-validation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from ase import Atoms
+from numpy.typing import ArrayLike
+
+from buss_workflows.clusters import ClusterSpace
+from buss_workflows.clusters.orbits import TooManyClusters, find_orbits
+from buss_workflows.lattice import Configuration, Lattice
+from buss_workflows.schemes.fitting import fit_generation, labelled_rows
+from buss_workflows.schemes.settings import SelectionSettings
+
+REACHES = (
+    5.0,
+    2.5,
+    2.1,
+)  # the longest pairs, triplets and quadruplets tried, in spacings of the changing sites
+MOST_FUNCTIONS = 300
+MOST_STRUCTURES = 600  # a random sample of larger sets decides
+GROWTH = 1.5  # each longer cutoff has at least this many times the functions of its order
+WORTHWHILE = 0.98  # more functions must bring the error down to this share
+
+
+def choose_cutoffs(
+    lattice: Lattice,
+    structures: Sequence[Atoms | Configuration],
+    energies: ArrayLike,
+    seed: int = 0,
+    progress: bool = False,
+) -> list[float]:
+    """The cutoffs beyond which the default fit's leave-one-out error no longer falls.
+
+    Starting from nearest pairs, it takes the most useful of the next two lengths of each order, until none helps.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    rows, targets = labelled_rows(ClusterSpace(lattice, []), structures, energies)
+    sample = np.random.default_rng(seed).permutation(len(targets))[:MOST_STRUCTURES]
+    rows, targets = rows.take(sample), targets[sample]
+    ladders = [_ladder(lattice, order) for order in range(2, 2 + len(REACHES))]
+    scores: dict[tuple[int, ...], float] = {}
+
+    def cutoffs(rungs: tuple[int, ...]) -> list[float]:
+        """A cluster's subclusters are always in."""
+        lengths = np.maximum.accumulate(
+            [ladder[rung] for ladder, rung in zip(ladders, rungs, strict=True)][::-1]
+        )
+        return [float(length) for length in lengths[::-1] if length]
+
+    with Progress(console=Console(stderr=True), disable=not progress, transient=True) as bar:
+        task = bar.add_task("Choosing cutoffs", total=None)
+
+        def score(rungs: tuple[int, ...]) -> float:
+            if rungs not in scores:
+                bar.update(task, description=f"Trying cutoffs {cutoffs(rungs)}")
+                space = ClusterSpace(lattice, cutoffs(rungs))
+                scores[rungs] = np.inf
+                if len(space) <= MOST_FUNCTIONS or len(scores) == 1:
+                    totals = targets * rows.sizes
+                    model = fit_generation(
+                        space, rows.configurations, totals, None, SelectionSettings(), seed
+                    )
+                    scores[rungs] = model.cv_error or 0.0
+            return scores[rungs]
+
+        best = (min(1, len(ladders[0]) - 1), *[0] * (len(ladders) - 1))
+        score(best)
+        while True:
+            steps = [
+                (*best[:order], rung, *best[order + 1 :])
+                for order, ladder in enumerate(ladders)
+                for rung in range(best[order] + 1, min(best[order] + 3, len(ladder)))
+            ]
+            better = [step for step in steps if score(step) < WORTHWHILE * score(best) - 1e-6]
+            if not better:
+                return cutoffs(best)
+            best = min(better, key=score)
+
+
+def _ladder(lattice: Lattice, order: int) -> list[float]:
+    """Zero, then ever longer cutoffs for clusters of one order, each just past a shell."""
+    spacing = (2**0.5 * lattice.primitive.cell.volume / np.sum(lattice.n_species > 1)) ** (1 / 3)
+    for reach in np.arange(REACHES[order - 2], 0.5, -0.15) * spacing:
+        try:
+            orbits = find_orbits(lattice, [reach] * (order - 1), 2 * MOST_FUNCTIONS)
+        except TooManyClusters:
+            continue
+        diameters = np.array([o.diameter for o in orbits if o.order == order for _ in o.decorations])
+        ladder, functions = [0.0], 0
+        for cutoff in np.unique(np.ceil(100 * diameters + 0.01) / 100):
+            if np.sum(diameters <= cutoff) >= GROWTH * functions:
+                ladder.append(float(cutoff))
+                functions = int(np.sum(diameters <= cutoff))
+        return ladder
+    return [0.0]
