@@ -42,7 +42,7 @@ def _masks(space: ClusterSpace, flags: bytes) -> Masks:
     width = space.lattice.n_species.max()
     lane, blocks, groups = 0, [0], [0]
     ends, targets, lanes, bits, needs = [], [], [], [], []
-    for centre in centres:
+    for centre in centres.tolist():
         for target, parts in _groups(space, centre, used).items():
             others, wanted = (np.concatenate(part) for part in zip(*parts, strict=True))
             own = 8 * lane + np.arange(len(others))
@@ -59,9 +59,9 @@ def _masks(space: ClusterSpace, flags: bytes) -> Masks:
 
     full = np.zeros(8 * lane, bool)
     lane_targets = np.zeros((width, lane), np.int64)
-    for own, span, target in zip(bits, lanes, targets, strict=True):
+    for own, span, row in zip(bits, lanes, targets, strict=True):
         full[own] = True
-        lane_targets[:, span] = target[:, None]
+        lane_targets[:, span] = row[:, None]
     need = np.concatenate([np.empty((0, 6), int), *needs])
     entries, entry = np.unique(
         np.column_stack([need[:, 0] // (8 * LANES), need[:, 1:5]]), axis=0, return_inverse=True

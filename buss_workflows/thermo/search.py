@@ -96,21 +96,21 @@ def ground_states(
     shapes = [
         cell for n in range(1, limit + 1) if len(domain.compositions(n)) for cell in domain.supercells(n)
     ]
-    found, rng, console = _Lowest(model), np.random.default_rng(seed), Console(stderr=True)
+    found, rng, console = _Lowest(), np.random.default_rng(seed), Console(stderr=True)
     with ThreadPoolExecutor(available_cores()) as pool:
         results = pool.map(lambda cell: list(_best_of(model, domain, cell)), shapes)
         for best in track(
             results, "Enumerating", len(shapes), console=console, disable=not progress, transient=True
         ):
-            for configuration in best:
-                found.add(configuration)
+            for configuration, energies in best:
+                found.add(configuration, energies)
         for _ in track(
             range(ROUNDS if larger else 0), "Annealing", console=console, disable=not progress, transient=True
         ):
             jobs = list(_anneal_jobs(domain, larger, found, max(1, anneals // ROUNDS), rng))
             for lowest in pool.map(lambda job: annealed(model, job[0], SWEEPS, *job[1:]), jobs):
                 if domain.allows(lowest):
-                    found.add(lowest.primitive())
+                    found.add(lowest.primitive(), model.coefficients @ model.space.features(lowest))
     return GroundStates(
         found.states(), limit * len(lattice), domain.max_atoms, _potential_ranges(lattice, found.hull())
     )
@@ -138,13 +138,20 @@ def _affordable_size(domain: Domain) -> int:
     return n_cells
 
 
-def _best_of(model: ClusterExpansion, domain: Domain, supercell: Supercell) -> Iterator[Configuration]:
-    """In one supercell, the lowest few of each composition, and the lowest for any member."""
+def _best_of(
+    model: ClusterExpansion, domain: Domain, supercell: Supercell
+) -> Iterator[tuple[Configuration, np.ndarray]]:
+    """In one supercell, the contenders of each composition, with each member's energy per atom."""
     for occupations in distinct_occupations(supercell, domain.compositions(supercell.n_cells)):
-        features = model.space.supercell_features(supercell, occupations)
-        lowest = np.argsort(features @ model.mean, kind="stable")[:PER_COMPOSITION]
-        for index in np.union1d(lowest, (features @ model.coefficients.T).argmin(axis=0)):
-            yield Configuration(supercell, occupations[index])
+        energies = model.space.supercell_features(supercell, occupations) @ model.coefficients.T
+        for index in _contenders(energies):
+            yield Configuration(supercell, occupations[index]), energies[index].copy()
+
+
+def _contenders(energies: np.ndarray) -> np.ndarray:
+    """Of rows (structures, members), the few lowest on average and the lowest for each member. Ties go to the first."""
+    lowest = np.argsort(energies.mean(axis=1).round(9), kind="stable")[:PER_COMPOSITION]
+    return np.union1d(lowest, energies.round(9).argmin(axis=0))
 
 
 def _anneal_jobs(
@@ -153,7 +160,9 @@ def _anneal_jobs(
     """Starts for annealing. Half are semi-grand at the slope of a facet, where any new ground state lies lowest."""
     lattice = domain.lattice
     names = [species for _, species in lattice.columns]
-    slopes = found.hull().slopes if found.rows and not domain.fixed and len(set(names)) == len(names) else []
+    slopes: Any = (
+        found.hull().slopes if found.rows and not domain.fixed and len(set(names)) == len(names) else []
+    )
     untried: dict[int, list[int]] = {}
     for job in range(count):
         n_cells = sizes[int(len(sizes) * rng.random() ** 1.5)]  # small cells have fewer shapes to miss
@@ -172,19 +181,16 @@ def _anneal_jobs(
 class _Lowest:
     """For each composition, the few lowest structures and the lowest of each member."""
 
-    def __init__(self, model: ClusterExpansion) -> None:
-        self.model = model
+    def __init__(self) -> None:
         self.rows: dict[tuple[float, ...], list[tuple[Configuration, np.ndarray]]] = {}
 
-    def add(self, configuration: Configuration) -> None:
-        energies = self.model.coefficients @ self.model.space.features(configuration)
+    def add(self, configuration: Configuration, energies: np.ndarray) -> None:
         rivals = self.rows.setdefault(tuple(configuration.counts / len(configuration)), [])
-        if any(np.allclose(e, energies, rtol=0, atol=1e-9) and c.key == configuration.key for c, e in rivals):
-            return
-        rivals.append((configuration, energies))
-        rivals.sort(key=lambda rival: (round(rival[1].mean(), 9), len(rival[0])))
-        best = set(np.round([rival[1] for rival in rivals], 9).argmin(axis=0).tolist())
-        rivals[:] = [rival for rank, rival in enumerate(rivals) if rank < PER_COMPOSITION or rank in best]
+        table = np.array([*(theirs for _, theirs in rivals), energies])
+        kept = _contenders(table)
+        twins = np.flatnonzero(np.abs(table[:-1] - energies).max(axis=1) < 1e-9)
+        if kept[-1] == len(rivals) and all(rivals[twin][0].key != configuration.key for twin in twins):
+            rivals[:] = [*(rivals[index] for index in kept[:-1]), (configuration, energies)]
 
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
         compositions = np.array([key for key, rivals in self.rows.items() for _ in rivals])

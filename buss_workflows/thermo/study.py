@@ -15,9 +15,11 @@ from ase.formula import Formula
 from buss_workflows.clusters import ClusterExpansion
 from buss_workflows.errors import InputError
 from buss_workflows.lattice import Configuration, Domain, Lattice
+from buss_workflows.lattice.parent import element
 from buss_workflows.montecarlo.sampler import chemical_terms
 from buss_workflows.thermo.annealing import DISORDERED, annealed, temperature_scale
 from buss_workflows.thermo.cells import large_matrix, random_cell, site_fractions
+from buss_workflows.thermo.hull import lower_hull
 from buss_workflows.thermo.results import Thermodynamics
 from buss_workflows.thermo.search import GroundStates, ground_states
 from buss_workflows.thermo.settings import ThermoSettings
@@ -155,9 +157,9 @@ def plan_study(
     if settings.chemical_potentials == "auto":
         scan = _potential_scan(ground)
     sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
-    stable = [(state.composition * len(lattice) / sites, state) for state in ground.stable]
-    if not asked and not scan:
-        asked = [] if cell else _default_compositions(stable)
+    stable = np.array([state.composition for state in ground.stable]) * len(lattice) / sites
+    if not (asked or scan or cell):
+        asked = _default_compositions(stable, np.array([state.mixing_energy for state in ground.stable]))
 
     def tiled(small: Configuration) -> Configuration:
         return small.in_supercell(large_matrix(lattice, small.supercell.matrix, settings.atoms))
@@ -166,7 +168,14 @@ def plan_study(
         tuple[Configuration, bool, dict[str, float] | None]
     ] = []  # cell, whether ordered, potentials
     for fractions in asked:
-        match = next((state for own, state in stable if np.allclose(own, fractions, atol=1e-4)), None)
+        match = next(
+            (
+                state
+                for own, state in zip(stable, ground.stable, strict=True)
+                if np.allclose(own, fractions, atol=1e-4)
+            ),
+            None,
+        )
         start = tiled(match.configuration) if match else random_cell(lattice, fractions, settings.atoms, rng)
         starts.append((start, match is not None, None))
     for potentials in scan:
@@ -198,16 +207,20 @@ def plan_study(
 def _label(start: Configuration, potentials: dict[str, float] | None) -> str:
     if potentials is None:
         return str(Formula(start.formula).reduce()[0])
-    return ", ".join(f"μ({species}) = {value:.4g} eV" for species, value in potentials.items())
+    return ", ".join(f"μ({element(species)}) = {value:.4g} eV" for species, value in potentials.items())
 
 
-def _default_compositions(stable: list[tuple[np.ndarray, Any]]) -> list[np.ndarray]:
-    """The deepest ordered ground states; where the species would rather separate, the middle of the range."""
-    ordered = sorted((s for s in stable if s[1].mixing_energy < -1e-6), key=lambda s: s[1].mixing_energy)
-    distinct = {tuple(fractions.round(6)): fractions for fractions, _ in ordered}
-    return list(distinct.values())[:MAX_COMPOSITIONS] or [
-        np.unique([s[0] for s in stable], axis=0).mean(axis=0)
-    ]
+def _default_compositions(fractions: np.ndarray, mixing: np.ndarray) -> list[np.ndarray]:
+    """The ground states that shape the hull most; where the species would rather separate, the middle of the range."""
+    chosen: list[int] = []
+    while len(chosen) < MAX_COMPOSITIONS:
+        without = np.zeros(len(mixing))
+        without[chosen] = mixing[chosen]
+        depths = without - lower_hull(fractions, without) - mixing
+        if depths.max() < SAME_ENERGY:
+            break
+        chosen.append(int(depths.argmax()))
+    return list(fractions[chosen]) or [np.unique(fractions, axis=0).mean(axis=0)]
 
 
 def _potential_scan(ground: GroundStates) -> list[dict[str, float]]:
@@ -268,6 +281,6 @@ def run_study(
     progress: bool = False,
 ) -> Study:
     """All three steps, here."""
-    plan = plan_study(model, domain, settings or ThermoSettings.model_validate({}), seed, cell, progress)
+    plan = plan_study(model, domain, settings or ThermoSettings(), seed, cell, progress)
     results = [run_job(model, job, progress) for job in plan["jobs"]]
     return Study.from_dict(finish_study(model, plan, results, progress))

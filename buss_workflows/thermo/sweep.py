@@ -161,7 +161,7 @@ class _Sweep:
         random = (energies - counts @ self.potentials).std() / np.sqrt(self.changeable) / kB
         hottest = max(*wanted, DISORDERED * max(temperature_scale(self.model), random))
         ratio = min(1.25, 1 + 2.5 / np.sqrt(self.changeable)) if tight else 1.25
-        rungs = {min(wanted)}
+        rungs = {min(wanted), 2 * hottest, 5 * hottest}  # the last two anchor the free energy
         for low, high in pairwise(sorted({*wanted, hottest})):
             steps = int(np.clip(np.ceil(np.log(high / low) / np.log(ratio) - 1e-6), 1, 60))
             rungs |= {*np.geomspace(low, high, steps + 1)[1:-1].tolist(), high}

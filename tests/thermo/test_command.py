@@ -1,0 +1,68 @@
+import pandas as pd
+import pytest
+from ase.build import bulk
+from ase.io import read, write
+from click.testing import CliRunner
+from exact import ising_model
+from manual import run_page
+
+from buss_workflows.cli.main import main
+
+BRIEF = ["--atoms", "64", "--points", "6", "--sweeps", "100"]
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    monkeypatch.setattr("buss_workflows.thermo.search.ARRANGEMENTS", 10_000)
+    monkeypatch.setattr("buss_workflows.thermo.search.SWEEPS", 50)
+    ising_model(bulk("Fe", "bcc", a=2.9), -0.01).save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+def thermo(model, *arguments):
+    return CliRunner().invoke(
+        main, ["thermo", str(model), *BRIEF, *map(str, arguments)], catch_exceptions=False
+    )
+
+
+def test_the_manual_page_runs(model):
+    variables, output = run_page(
+        "docs/thermodynamics.md", model.parent, {"-o thermo": "--atoms 128 --points 12 --sweeps 300"}
+    )
+    assert "CuAu: peak at" in output
+    assert variables["deepest"].configuration.formula == "CuAu"
+    folder = model.parent / "thermo"
+    assert {path.suffix for path in folder.glob("CuAu_heat_capacity.*")} == {".png", ".pdf"}
+    assert len(read(folder / "ground_states.extxyz", ":")) == len(pd.read_csv(folder / "ground_states.csv"))
+
+
+def test_semi_grand_runs_follow_the_field(model):
+    assert thermo(model, "--mu", "au=-0.3", "--mu", "Au=0.3").exit_code == 0
+    curves = pd.read_csv(model.parent / "thermo" / "curves.csv").sort_values("temperature")
+    assert curves.groupby("condition")["fraction_Au"].first().tolist() == pytest.approx([0, 1], abs=0.01)
+    assert (model.parent / "thermo" / "isotherms.png").exists()
+
+
+def test_a_users_own_cell_is_used_as_it_is(model):
+    atoms = bulk("Cu", "bcc", a=2.9, cubic=True).repeat(3)
+    atoms.symbols[:18] = "Au"
+    write(model.parent / "cell.extxyz", atoms)
+    assert "Cu2Au" in thermo(model, "--structure", model.parent / "cell.extxyz").output
+    assert len(read(model.parent / "thermo" / "coldest.extxyz")) == 54
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--composition", "Cu3Ag"], "no Ag"),
+        (["--composition", "3:1"], "not a formula"),
+        (["--mu", "0.1"], "Au=0.1"),
+        (["--mu", "Fe=0.1"], "Cu, Au"),
+        (["--lowest", "900", "--highest", "300"], "below the highest"),
+        (["--points", "1"], "--points"),
+    ],
+)
+def test_mistakes_are_named(model, arguments, message):
+    result = thermo(model, *arguments)
+    assert result.exit_code
+    assert message in result.output
