@@ -150,7 +150,8 @@ def plan_study(
     """Find the ground states, and list the jobs. `cell` replaces the cells that the study would build."""
     lattice, rng = model.space.lattice, np.random.default_rng(seed)
     asked = [site_fractions(lattice, amounts) for amounts in settings.compositions]
-    scan = [] if settings.chemical_potentials == "auto" else settings.chemical_potentials
+    given = [] if settings.chemical_potentials == "auto" else settings.chemical_potentials
+    scan = [{element(name, "chemical_potentials"): value for name, value in row.items()} for row in given]
     for potentials in scan:
         chemical_terms(lattice, potentials)
     ground = ground_states(model, domain, seed, progress=progress)
@@ -207,7 +208,7 @@ def plan_study(
 def _label(start: Configuration, potentials: dict[str, float] | None) -> str:
     if potentials is None:
         return str(Formula(start.formula).reduce()[0])
-    return ", ".join(f"μ({element(species)}) = {value:.4g} eV" for species, value in potentials.items())
+    return ", ".join(f"μ({species}) = {value:.4g} eV" for species, value in potentials.items())
 
 
 def _default_compositions(fractions: np.ndarray, mixing: np.ndarray) -> list[np.ndarray]:
