@@ -59,12 +59,12 @@ class ParentSettings(BaseModel):
     @classmethod
     def from_atoms(cls, atoms: "Atoms") -> Self:
         labels = atoms.arrays.get("labels")
-        return cls(
-            symbols=atoms.get_chemical_symbols(),
-            cell=atoms.cell.array.tolist(),
-            scaled_positions=atoms.get_scaled_positions(wrap=False).tolist(),
-            labels=None if labels is None else [str(label) for label in labels],
-        )
+        cell = {
+            "cell": atoms.cell.array.tolist(),
+            "scaled_positions": atoms.get_scaled_positions(wrap=False).tolist(),
+        }
+        names = None if labels is None else [str(label) for label in labels]
+        return cls.model_validate({"symbols": atoms.get_chemical_symbols(), **cell, "labels": names})
 
     def build(self, folder: Path) -> tuple["Atoms", dict[str, Any]]:
         """The parent, and the `sites` that its file states."""

@@ -170,7 +170,11 @@ class PrivateServer:
             "wiredTigerEngineConfigString": "log=(prealloc=false,file_max=10MB)",
             "setParameter": "diagnosticDataCollectionEnabled=false",
         }
-        command = [program, "--quiet", *(word for key, v in options.items() for word in (f"--{key}", str(v)))]
+        command = [
+            str(program),
+            "--quiet",
+            *(word for key, v in options.items() for word in (f"--{key}", str(v))),
+        ]
         with open(self.folder / "mongod.log", "wb") as log:
             self._child = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/", start_new_session=True

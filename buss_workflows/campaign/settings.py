@@ -17,7 +17,7 @@ from buss_workflows.schemes.settings import DEFAULT_SCHEME, Scheme, SelectionSet
 from buss_workflows.thermo.settings import ThermoSettings
 
 if TYPE_CHECKING:
-    from buss_workflows.clusters import ClusterSpace
+    from buss_workflows.clusters import ClusterExpansion, ClusterSpace
     from buss_workflows.lattice import Configuration, Domain, Lattice
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
@@ -97,26 +97,36 @@ class Settings(Block):
     name: Name = Field(description="Identifies the campaign on its LaunchPad.")
     seed: int = Field(0, ge=0, description="Every random choice follows from it.")
     lattice: LatticeSettings = Field(description="Where the campaign searches.")
-    clusters: ClusterSettings = Field(ClusterSettings(), description="The clusters of the model.")
+    clusters: ClusterSettings = Field(
+        ClusterSettings.model_validate({}), description="The clusters of the model."
+    )
     scheme: Scheme = Field(DEFAULT_SCHEME, description="variance, buss, rgs or random.")
+    prior: str | dict[str, Any] | None = Field(
+        None,
+        description="A `model.json` of the same lattice, fitted to a cheap potential, for this campaign to correct.",
+    )
     structures: list[str] = Field(
         [], description="Files of structures to compute in the next generation, whatever the scheme picks."
     )
-    selection: SelectionSettings = Field(SelectionSettings(), description="How each batch is chosen.")
+    selection: SelectionSettings = Field(
+        SelectionSettings.model_validate({}), description="How each batch is chosen."
+    )
     relax: RelaxSettings = Field(description="How an energy is computed.")
-    mapping: MappingSettings = Field(MappingSettings(), description="What counts as still on the lattice.")
-    stop: StopSettings = Field(StopSettings(), description="When the campaign ends.")
+    mapping: MappingSettings = Field(
+        MappingSettings.model_validate({}), description="What counts as still on the lattice."
+    )
+    stop: StopSettings = Field(StopSettings.model_validate({}), description="When the campaign ends.")
     thermo: ThermoSettings | None = Field(
         None, description="If present, the campaign ends with its thermodynamics."
     )
-    jobs: JobSettings = Field(JobSettings(), description="How the Fireworks run.")
+    jobs: JobSettings = Field(JobSettings.model_validate({}), description="How the Fireworks run.")
 
     _file: YamlFile | None = PrivateAttr(None)
 
     @field_validator("name")
     @classmethod
     def _printable(cls, name: str) -> str:
-        if not name.isprintable():
+        if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name):
             raise ValueError("a name is one line of printable text")
         return name
 
@@ -155,6 +165,16 @@ class Settings(Block):
             return _space(self.lattice.model_dump_json(), None if cutoffs is None else tuple(cutoffs))
         except InputError as error:
             raise self._placed(error, "clusters") from None
+
+    def prior_model(self) -> "ClusterExpansion | None":
+        from buss_workflows.clusters import ClusterExpansion
+
+        if isinstance(self.prior, str):
+            path = self.folder / Path(self.prior).expanduser()
+            if not path.is_file():
+                raise InputError(f"there is no file {path}.")
+            return ClusterExpansion.load(path)
+        return None if self.prior is None else ClusterExpansion.from_dict(self.prior)
 
     def requested(self) -> list[tuple["Configuration", str]]:
         """The structures that `structures` names, each with its source."""
@@ -195,6 +215,19 @@ class Settings(Block):
         except InputError as error:
             raise self._placed(error, "lattice") from None
 
+    def _resolve_prior(self) -> None:
+        """Keep the prior's mean, which is all that a fit uses."""
+        from buss_workflows.clusters import ClusterExpansion
+        from buss_workflows.schemes.fitting import check_prior
+
+        space = self.space()
+        try:
+            if model := self.prior_model():
+                check_prior(model, space, self.scheme)
+                self.prior = ClusterExpansion(model.space, model.mean).to_dict()
+        except InputError as error:
+            raise self.error(("prior",), str(error).removeprefix("prior: ")) from None
+
     def _check_thermo(self, thermo: ThermoSettings) -> None:
         """A mistyped species is found now, and not when the last relaxation has been paid for."""
         from buss_workflows.montecarlo.sampler import chemical_terms
@@ -220,6 +253,8 @@ def load_settings(path: str | Path, need_relax: bool = True) -> Settings:
     settings = file.validate(Settings)
     settings._file = file
     settings._resolve()
+    if settings.prior is not None:
+        settings._resolve_prior()
     if settings.thermo:
         settings._check_thermo(settings.thermo)
     return settings

@@ -32,7 +32,15 @@ def _fit(store: Store, generation: int | None) -> tuple["ClusterExpansion", list
     fit_generation, space = schemes.fit_generation, settings.space()
     # The last digits of a sum depend on the threads that share it, and a pick can depend on them.
     with threadpool_limits(1):
-        model = fit_generation(space, configurations, energies, settings.scheme, settings.selection, seed)
+        model = fit_generation(
+            space,
+            configurations,
+            energies,
+            settings.scheme,
+            settings.selection,
+            seed,
+            prior=settings.prior_model(),
+        )
     model.provenance |= {"campaign": store.name, "generation": generation, "relax": settings.relax.meaning()}
     return model, [configuration.key for configuration in configurations]
 
@@ -74,7 +82,8 @@ def _choose(store: Store, record: Document) -> Document:
 
     settings, generation = store.settings(), record["generation"]
     requests = [structure["key"] for structure in store.find(["key"], state="requested")]
-    known, choice = store.known_keys(), {"requests": requests}
+    known = store.known_keys()
+    choice: Document = {"requests": requests}
     if generation == 0:
         picks = first_picks(settings, known, len(requests) + len(store.labels()))
     else:

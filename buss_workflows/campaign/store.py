@@ -47,7 +47,7 @@ class Store:
 
     def __init__(self, database: Database, name: str) -> None:
         durable = WriteConcern(**{**database.write_concern.document, "j": True})
-        self.database = database.with_options(CodecOptions(tz_aware=True), write_concern=durable)
+        self.database: Database = database.with_options(CodecOptions(tz_aware=True), write_concern=durable)
         self.name = name
         self.mine = {"campaign": name}
         self.campaigns = self.database["buss_campaigns"]

@@ -26,6 +26,8 @@ def closing_stage(store: Store) -> str | None:
     settings = store.record()["settings"]
     labels = [(record["result"]["key"], record["result"]["energy_per_atom"]) for record in store.labels()]
     inputs = [labels, settings["clusters"], settings["selection"], settings.get("thermo")]
+    if settings.get("prior"):
+        inputs.append(settings["prior"])
     return f"closing-{digest(inputs)}"
 
 

@@ -49,6 +49,10 @@ class YamlFile:
             return f"{self.path}: this is not UTF-8 text; save it as UTF-8."
         problem = str(getattr(error, "problem", ""))
         start = getattr(error, "context_mark", None)
+        text = self.path.read_text(encoding="utf-8", errors="replace")
+        if "\xa0" in text:
+            line = text.count("\n", 0, text.index("\xa0")) + 1
+            return f"{self.path}:{line} this line has a no-break space, as pasted from a page; type it again."
         if "duplicate key" in problem:
             cause = "this key is given twice; keep one"
         elif "'\\t'" in problem:

@@ -66,7 +66,7 @@ class Workers:
                 self.campaign.link.launchpad,
                 pad.id,
                 self.campaign.home.folder,
-                server and server.folder,
+                server.folder if server else None,
                 self.env,
                 this_process(),
             )

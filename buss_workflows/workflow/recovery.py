@@ -90,7 +90,7 @@ class Recovery:
     def _structures(self) -> set[str]:
         """Close the tries that have ended, and name the structures that are still being computed."""
         structures = self.store.find(state="running") + self.store.find(
-            state="waiting", **{"attempts.outcome": "lost"}
+            None, state="waiting", **{"attempts.outcome": "lost"}
         )
         if not structures:
             return set()

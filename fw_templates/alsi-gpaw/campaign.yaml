@@ -16,6 +16,5 @@ relax:
     xc: PBE
     kpts: {density: 3.5, gamma: true}
     occupations: {name: fermi-dirac, width: 0.2}
-    symmetry: {point_group: false}   # a relaxation may lower the symmetry of its start
     txt: gpaw.txt
 stop: {max_generations: 5}

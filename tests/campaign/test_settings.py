@@ -58,6 +58,8 @@ def load(folder, text):
         ("engine: emt", "engine: emt, incar: {ENCUT: 400}", r":9 relax: incar has no effect"),
         ("seed: 1", "seed: !!python/object/apply:os.getpid []", r":2 seed: "),
         ("seed: 1", "thermo: {compositions: [{Fe: 1}]}", r":2 thermo"),
+        ("seed: 1", "seed:\xa01", r":2 this line has a no-break space"),
+        ("seed: 1", "prior: gone.json", r":2 prior: there is no file"),
         ("seed: 1", "seed: " + "[" * 5000, r":2 "),
     ],
     ids=lambda value: value[:20],

@@ -313,3 +313,16 @@ def test_a_campaign_ends_with_its_thermodynamics(tmp_path, launchpad):
         driver.launchpad.rerun_fw(driver.ids("close")[0])
         assert driver.drain().store.thermodynamics.count_documents({}) == 6
         assert set(driver.store.firework_states()) == {"COMPLETED"}
+
+
+def test_a_prior_travels_with_the_campaign(finished, tmp_path, launchpad):
+    finished.store.model().save(tmp_path / "cheap.json")
+    with submitted(write_campaign(tmp_path, prior="cheap.json"), launchpad) as driver:
+        (tmp_path / "cheap.json").unlink()
+        driver.drain()
+        configurations, energies = finished.store.training_set()
+        errors = [
+            np.std(store.model("g1").predict(configurations)[0] - energies)
+            for store in (driver.store, finished.store)
+        ]
+    assert errors[0] < errors[1]

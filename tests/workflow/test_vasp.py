@@ -1,12 +1,13 @@
 """VASP campaigns through atomate and custodian, with the stand-in executable."""
 
 import json
+import subprocess
 import time
 from pathlib import Path
 
 import fake_vasp
 import pytest
-from campaigns import buss, starts, submitted, write_campaign
+from campaigns import BIN, buss, environment, starts, submitted, until, write_campaign
 from pymatgen.core import SETTINGS
 from pymatgen.io.vasp import Incar, Kpoints, Poscar
 from pymongo.errors import AutoReconnect
@@ -91,6 +92,33 @@ def test_a_run_that_outlived_its_rocket_is_collected_and_other_potcars_are_refus
     summary = status(driver.drain().store)
     assert "02Feb2012" in summary["halt"] and (summary["labelled"], summary["failed"]) == (1, 0)
     assert starts(tmp_path / "starts") == runs
+
+
+def test_a_vasp_whose_rocket_was_killed_is_left_to_finish(driver, tmp_path, launchpad):
+    gate = tmp_path / "gate"
+    script = f"touch {gate}; while test -e {gate}; do sleep 0.1; done; exec {driver.env['vasp_cmd']}"
+    worker = {"name": "a", "category": "", "query": "{}", "env": {"vasp_cmd": ["sh", "-c", script]}}
+    (tmp_path / "my_fworker.yaml").write_text(json.dumps(worker))
+    words = [BIN / "rlaunch", "-s", "-l", launchpad, "singleshot", "--fw_id", str(driver.first)]
+    with subprocess.Popen(
+        words, cwd=tmp_path, env=environment(PMG_VASP_PSP_DIR=tmp_path / "potcars")
+    ) as rocket:
+        try:
+            until(gate.exists)
+        finally:
+            rocket.kill()
+    try:
+        assert driver.recover() == "" and driver.state(driver.first) == "RUNNING"
+    finally:
+        gate.unlink()
+    until(driver.recover)
+    driver.fire(driver.first)
+    assert driver.store.structure("g00-000")["state"] == "labelled"
+    assert [line.split()[0] for line in starts(tmp_path / "starts") if line.endswith("relax1")] == [
+        "start",
+        "end",
+    ]
+    assert (tmp_path / "g00-000/relax1/vasprun.xml").read_text().endswith("</modeling>\n")
 
 
 def test_a_worker_at_its_walltime_takes_no_more_work(driver, monkeypatch):
