@@ -1,6 +1,5 @@
 """The verbs on a pool of candidates: featurize, audit and acquire."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import click
 
 from buss_workflows.cli.campaign import launchpad_option
-from buss_workflows.errors import InputError
+from buss_workflows.cli.data import check_output
 
 SOURCE = click.Path(exists=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -46,13 +45,9 @@ def _arguments(train: Path, pool: Path, options: dict[str, Any], outputs: Sequen
 
 
 def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    """Refuse before the work starts."""
     for output in outputs:
-        if output.exists() and any(output.samefile(source) for source in inputs):
-            raise InputError(f"{output}: this output would overwrite an input. Choose another with -o.")
         output.parent.mkdir(parents=True, exist_ok=True)
-        if not os.access(output.parent, os.W_OK):
-            raise InputError(f"{output.parent}: the folder is not writable. Choose another with -o.")
+        check_output(output, *inputs)
 
 
 def _warn(notes: Iterable[str]) -> None:

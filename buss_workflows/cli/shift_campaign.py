@@ -23,7 +23,9 @@ def audit_campaign(
     settings = load_settings(campaign, need_relax=False)
     with open_store(campaign, launchpad) as store:
         name, model, cells = store.name, current_model(store), store.training_set()[0]
-    thermo = (settings.thermo or ThermoSettings()).model_copy(update={"atoms": atoms} if atoms else {})
+    thermo = (settings.thermo or ThermoSettings.model_validate({})).model_copy(
+        update={"atoms": atoms} if atoms else {}
+    )
     jobs = plan_study(model, settings.domain(), thermo, seed, progress=True)["jobs"]
     states, visited = visited_states(model, jobs, progress=True)
     names = [

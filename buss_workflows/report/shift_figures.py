@@ -49,7 +49,7 @@ def ranges(table: pd.DataFrame) -> Figure:
     shown = table[table.flagged].iloc[:MOST_RANGES]
     fig, ax = figure(figsize=(7, 0.8 + 0.19 * len(shown)))
     y = np.arange(len(shown))
-    ax.barh(y, 1, 0.6, color=COLOURS[1], alpha=0.35, label="Pool only")
+    ax.barh(y, 1, 0.6, color=COLOURS[1], alpha=0.35, label="Not trained")
     ax.barh(
         y,
         np.maximum(shown.end - shown.start, 0.004),
@@ -165,9 +165,7 @@ def visits(audit: VisitAudit) -> Figure:
     spreads.axhline(
         1000 * audit.trained_spread, color=TRAINING, linestyle="--", label="95% of training cells"
     )
-    spreads.set(
-        xscale="log", xlabel="Temperature (K)", ylabel="Committee's spread (meV/atom)", ylim=(0, None)
-    )
+    spreads.set(xlabel="Temperature (K)", ylabel="Committee's spread (meV/atom)", ylim=(0, None))
     fig.legend(*spreads.get_legend_handles_labels(), loc="outside lower center", ncols=5)
     mapped.set(xticks=[], yticks=[], title="UMAP of the correlation functions; grey is training")
     return fig

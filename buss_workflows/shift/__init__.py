@@ -1,9 +1,16 @@
 """Where a trained model will fail on a pool of candidates, and which of them to compute next."""
 
-from buss_workflows.shift.acquisition import STRATEGIES, acquire
-from buss_workflows.shift.auditing import Audit, audit
-from buss_workflows.shift.descriptors import COMPOSITIONAL, DESCRIPTORS
-from buss_workflows.shift.features import featurize
-from buss_workflows.shift.learning_curves import replay
+from buss_workflows.lazy import lazy_exports
 
-__all__ = ["COMPOSITIONAL", "DESCRIPTORS", "STRATEGIES", "Audit", "acquire", "audit", "featurize", "replay"]
+_HOMES = {
+    "featurize": "features",
+    "DESCRIPTORS": "descriptors",
+    "COMPOSITIONAL": "descriptors",
+    "audit": "auditing",
+    "Audit": "auditing",
+    "acquire": "acquisition",
+    "STRATEGIES": "acquisition",
+    "replay": "learning_curves",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_exports(__name__, _HOMES)

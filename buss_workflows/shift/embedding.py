@@ -12,14 +12,14 @@ NEGATIVE_SAMPLES = 5
 
 
 def umap(points: np.ndarray, neighbours: int, seed: int) -> np.ndarray:
-    """(rows, 2) coordinates. `neighbours` is UMAP's n_neighbors, which counts the point itself."""
+    """(rows, 2) coordinates. `neighbours` is UMAP's n_neighbors, cut to a tenth of a small set."""
     centred = points - points.mean(axis=0)
     axes = np.linalg.svd(centred, full_matrices=False)[2][:2]
     start = np.zeros((len(points), 2))
     start[:, : len(axes)] = centred @ axes.T
     start = 10 * start / (np.ptp(start) or 1.0) + np.random.default_rng(seed).normal(0, 1e-3, start.shape)
-    if len(points) > 3:
-        graph = fuzzy_graph(points, min(neighbours, len(points)))
+    if len(points) > 5:
+        graph = fuzzy_graph(points, min(neighbours, max(5, len(points) // 10)))
         _lay_out(start, graph.row.astype(np.int64), graph.col.astype(np.int64), graph.data, seed % 2**32)
     return start
 

@@ -63,7 +63,7 @@ def _map(train: np.ndarray, pool: np.ndarray, names: list[str], seed: int) -> Fe
     centre, scale = both.mean(axis=0), np.where(varies(both), both.std(axis=0), np.inf)
     both = (both - centre) / scale
     order = rng.permutation(len(both))  # so that ties between equal rows favour neither set
-    xy = umap(both[order], min(UMAP_NEIGHBOURS, max(5, len(both) // 10)), seed)[np.argsort(order)]
+    xy = umap(both[order], UMAP_NEIGHBOURS, seed)[np.argsort(order)]
     labels, training_rows = _uncovered_clusters(xy, len(train))
     place = np.argsort(mapped)
     if len(pool) > MOST_MAPPED:  # the other candidates take the place of the most similar mapped one

@@ -85,8 +85,8 @@ def _best_cut(
                 right_weight = weight - left_weight
                 score = left * left * right_weight + (total - left) ** 2 * left_weight
                 if left_weight > 0 and score > best * left_weight * right_weight:
-                    best, below, above = score / (left_weight * right_weight), previous, np.int64(r)
-                left, left_weight, previous = left + sums[r, 0], left_weight + sums[r, 1], np.int64(r)
+                    best, below, above = score / (left_weight * right_weight), previous, int(np.int64(r))
+                left, left_weight, previous = left + sums[r, 0], left_weight + sums[r, 1], int(np.int64(r))
                 sums[r, 0] = sums[r, 1] = 0.0
     return best, below, above
 

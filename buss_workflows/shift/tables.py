@@ -73,10 +73,21 @@ def read_table(path: Path) -> pd.DataFrame:
         table[name] = table[name].map(
             lambda cell: (cell.strip() or np.nan) if isinstance(cell, str) else cell
         )
-    first = table.iloc[:, 0].astype(str)
-    comments = first.str.startswith("#") & table.iloc[:, 1:].isna().all(axis=1)
-    repeated_header = (first == header[0]) & (table.iloc[:, -1].astype(str) == str(header[-1]))
-    return table[~(comments | repeated_header)].dropna(how="all").reset_index(drop=True)
+    table = table.dropna(how="all")
+    return table[~_not_materials(table)].reset_index(drop=True)
+
+
+def _not_materials(table: pd.DataFrame) -> pd.Series:
+    """Remarks, repeats of the header, totals, and a row of units."""
+    first, last = (table.iloc[:, i].astype(object).map(str).replace("nan", "") for i in (0, -1))
+    remarks = first.str.startswith(("#", "```")) & table.iloc[:, 1:].isna().all(axis=1)
+    headers = (first == table.columns[0]) & (last == table.columns[-1])
+    found = remarks | headers | first.str.fullmatch(r"(grand |sub)?total:?|sum|mean|average", case=False)
+    if len(table) > 1 and first.iloc[0] in ("", "-", "unit", "units"):
+        numeric = [name for name in table if is_numeric(table[name].iloc[1:])]
+        units = table[numeric].iloc[0]
+        found.iloc[0] = units.notna().any() and np.isnan(_parse(units)[0]).all()
+    return found
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[str, int, list[str]]:

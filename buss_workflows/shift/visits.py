@@ -34,7 +34,7 @@ class VisitAudit:
             if len(missed):
                 low, high = missed.temperature.min(), missed.temperature.max()
                 where = f"at {low:.0f} K" if low == high else f"between {low:.0f} and {high:.0f} K"
-                text += f" The others lie {where}. {missed.reason[missed.risk.idxmax()]}"
+                text += f" The uncovered ones lie {where}. {missed.reason[missed.risk.idxmax()]}"
             lines.append(text)
         return lines
 

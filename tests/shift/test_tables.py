@@ -21,6 +21,7 @@ PLAIN = "formula,e_form,note\nNaN,-1.5,a\nFe2O3,0.25,b\nCu,,c\n"
         PLAIN.replace(",", ";").replace(".", ","),
         "sep=;\n" + PLAIN.replace(",", ";"),
         PLAIN.replace(",", " , "),
+        PLAIN.replace("note\n", "note\n,eV/atom,\n") + "Total,-1.25,\n",
         "Energies, from our group\n\n" + PLAIN,
         "Energies,,\n,,\n" + PLAIN + ",,\n\n",
         PLAIN.replace("formula,e_form", "Formula,E Form").replace("-", "−").replace(",,", ",n/a,"),

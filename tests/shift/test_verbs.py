@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from ase.build import bulk
 from campaigns import buss, write_campaign
+from manual import run_page
 
 from buss_workflows import shift
 from buss_workflows.cli import shift as verbs
@@ -58,7 +59,7 @@ def test_acquire_writes_the_same_picks_from_structures_and_from_their_features(f
 def test_no_output_overwrites_an_input(files):
     before = files[1].read_bytes()
     printed = buss("acquire", *files, "--target", "e", "-o", files[1].with_suffix(".csv"), fails=True)
-    assert "would overwrite an input" in printed and files[1].read_bytes() == before
+    assert "is also an input" in printed and files[1].read_bytes() == before
 
 
 def test_featurize_reads_a_folder_or_a_table_of_files(tmp_path):
@@ -101,3 +102,15 @@ def test_a_campaign_of_a_few_cells_is_not_covered_and_a_longer_one_is(tmp_path):
         assert "training cells" in buss("audit", campaign, "--atoms", 256, "-o", folder / "audit")
         shares.append(pd.read_csv(folder / "audit/pool.csv").covered.mean())
     assert shares[0] < 0.7 and shares[1] > 0.9
+
+
+@pytest.mark.slow
+def test_the_manual_runs(tmp_path):
+    rng = np.random.default_rng(1)
+    for name, stretch in (("train", 1), ("pool", 2)):
+        structures = [alloy(rng, stretch) for _ in range(30)]
+        for atoms in structures:
+            atoms.info["e_form"] = atoms.info.pop("e")
+        ase.io.write(tmp_path / f"{name}.extxyz", structures)
+    variables, printed = run_page("docs/shift.md", tmp_path, {"--count 100 --seeds 5": "--count 5 --seeds 1"})
+    assert variables["result"].shifted and "is shifted" in printed and "oracle" in printed
