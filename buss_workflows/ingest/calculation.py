@@ -62,7 +62,9 @@ def pick_energy(values: dict[str, Any], energy_key: str | None) -> tuple[float |
     wanted = (energy_key, energy_key.lower()) if energy_key else _USUAL_KEYS
     key = next((key for key in wanted if folded.get(key) is not None), None)
     if key is None:
-        others = ", ".join(key for key in map(str, values) if "energ" in key.lower())
+        others = ", ".join(
+            str(k) for k, v in values.items() if "energ" in str(k).lower() and isinstance(v, int | float)
+        )
         return None, f"it has no {wanted[0]}" + (
             f"; name one of its keys with --energy-key: {others}" if others else ""
         )

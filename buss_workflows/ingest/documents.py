@@ -13,6 +13,7 @@ from ase.io.formats import open_with_compression
 
 from buss_workflows.errors import InputError
 from buss_workflows.ingest.calculation import Calculation, from_vasp, pick_energy, unreadable
+from buss_workflows.lattice.parent import element
 from buss_workflows.relax import fingerprint
 from buss_workflows.relax.vasprun import VaspOutput
 
@@ -73,10 +74,10 @@ def _atoms(structure: dict[str, Any]) -> Atoms:
     symbols = []
     for site in structure["sites"]:
         species = site["species"]
-        if len(species) != 1 or abs(species[0].get("occu", 1) - 1) > 1e-6:
+        if len(species) != 1 or abs(float(species[0].get("occu", 1)) - 1) > 1e-6:
             raise InputError("a site is partly occupied, so this is no single structure")
-        symbols.append(species[0]["element"])
-    fractions = [site["abc"] for site in structure["sites"]]
+        symbols.append(element(species[0]["element"], "species"))
+    fractions = np.array([site["abc"] for site in structure["sites"]], float)
     return Atoms(symbols, cell=structure["lattice"]["matrix"], scaled_positions=fractions, pbc=True)
 
 

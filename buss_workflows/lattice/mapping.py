@@ -31,6 +31,7 @@ _HALFWAY = 0.12  # past this distortion, a tie means another crystal: bcc and hc
 _SEVERE = 0.22  # past this one, any structure must show that it has kept the lattice's bonds
 _REFLECTIONS = 80  # kept for each of the parent's reciprocal vectors
 _ANCHORS = 3
+_FEW_ATOMS = 8
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,9 @@ def _search(
         raise refusal("Two atoms share a site, or a site that cannot be vacant is empty")
     if any(rival.key != configuration.key for rival in rivals):
         raise refusal("Two different configurations fit about equally well")
+    sparse = len(problem.numbers) < min(_FEW_ATOMS, len(configuration) / 2)
+    if sparse and len(problem.scales) > 1 and distortion > 0.02:
+        raise refusal("The cell has too few atoms to tell how many of its sites are vacant")
     doubtful = distortion > (_HALFWAY if rivals else _SEVERE)
     if doubtful and not keeps_its_bonds(configuration.supercell, moves, deformation):
         raise refusal("Its atoms have other neighbours than on the lattice, so it is another crystal")

@@ -218,7 +218,7 @@ def settle(
 @kernel
 def too_close(best: float) -> float:
     """The distortion below which another mapping explains the structure about as well as the best."""
-    return best + 1e-4 if best < 1e-3 else 1.1 * best + 0.012
+    return best + 1e-4 if best < 1e-3 else best + min(0.012 + 0.3 * best, 0.031)
 
 
 @kernel

@@ -74,6 +74,15 @@ def test_vacancies_on_every_site():
         assert map_structure(lattice, scrambled(truth, rng, 0.02, 0.04)).configuration.key == truth.key
 
 
+def test_a_strained_and_nearly_empty_cell_is_refused():
+    lattice = Lattice(bulk("Cu", a=3.8), [["Cu", "X"]])
+    start = Configuration(lattice.supercell(np.diag([2, 2, 1])), [1, 0, 0, 0])
+    atoms = Atoms("Cu", cell=start.supercell.cell * [1.1, 1.03, 0.98], pbc=True)
+    with pytest.raises(MappingError):
+        lattice.map(atoms)
+    assert map_structure(lattice, start.atoms()[:1]).configuration.key == start.key
+
+
 def test_supercells_of_one_shape_are_told_apart():
     # (3, 0, 0) and (2, 2, 1) have one length, so two inequivalent cubes hold 27 simple cubic cells.
     lattice, rng = Lattice(bulk("Po", "sc", a=3.0), [["Cu", "Au"]]), np.random.default_rng(0)
@@ -184,10 +193,17 @@ def test_trusted_cells_map_to_their_ideal_files(shared, name):
 def test_cells_that_disagree_with_their_ideal_files_relaxed_into_another(shared):
     cells = [cell for cell in outcomes(shared, "CuAgAu_fcc") if isinstance(cell[3], Configuration)]
     assert len(cells) >= 0.99 * 1079
+    lattice = cells[0][3].lattice
+    energies = {
+        lattice.locate(ideal).key: ideal.get_potential_energy() / len(ideal) for _, _, ideal, _ in cells
+    }
     for label, atoms, ideal, found in cells:
-        if found.key != found.lattice.locate(ideal).key:
+        assert energies[found.key] == pytest.approx(atoms.get_potential_energy() / len(atoms), abs=5e-4), (
+            label
+        )
+        if found.key != lattice.locate(ideal).key:
             stretches = np.log(np.linalg.svd(np.linalg.solve(ideal.cell, atoms.cell), compute_uv=False))
-            assert np.abs(stretches - stretches.mean()).max() > 0.2, label
+            assert np.abs(stretches - stretches.mean()).max() > 0.25, label
 
 
 def test_far_relaxed_czts_is_refused(shared):
