@@ -80,12 +80,13 @@ def dashboard(campaign: Path | None, launchpad: Path | None, port: int | None) -
         )
         if campaign and Home(campaign).place:
             launchpad = None
-    for number in (signal.SIGTERM, signal.SIGHUP):  # so that a private database is stopped too
-        signal.signal(number, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
         home = Home(campaign) if campaign else None
         if home and not launchpad:
             place, (_, link) = home.choose(None), stack.enter_context(open_started(home, None))
+        elif home:  # it may still be in a workflow file, so the LaunchPad need not hold it
+            place = home.choose(launchpad)
+            link = stack.enter_context(home.open(place))
         elif launchpad:
             place, keys = str(launchpad.resolve()), read_launchpad(launchpad)
             link = Link(stack.enter_context(connect(keys, launchpad)), keys, None)
@@ -102,6 +103,8 @@ def dashboard(campaign: Path | None, launchpad: Path | None, port: int | None) -
         click.echo(
             f"From another machine, first: ssh -N -L {server.port}:localhost:{server.port} {socket.gethostname()}"
         )
+        for number in (signal.SIGTERM, signal.SIGHUP):  # so that a private database is stopped too
+            signal.signal(number, signal.default_int_handler)
         server.serve_forever()
 
 

@@ -35,8 +35,9 @@ def log_axis(axis: Any) -> None:
     """Plain numbers on a logarithmic axis, however few decades it spans."""
     low, high = axis.get_view_interval()
     decades = np.log10(high / low)
+    multiples = (1, 2, 3, 4, 6) if decades < 1.2 else (1, 2, 5) if decades < 2.5 else (1,)
     axis.set_major_locator(
-        MaxNLocator(5) if decades < 0.7 else LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,))
+        MaxNLocator(6, steps=[1, 2, 5, 10]) if decades < 0.6 else LogLocator(subs=multiples)
     )
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(NullFormatter())

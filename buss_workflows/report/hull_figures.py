@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.spatial import ConvexHull
 
 from buss_workflows.report.energies import Energies
-from buss_workflows.report.model_figures import dots
+from buss_workflows.report.model_figures import MANY, dots
 from buss_workflows.report.style import COLOURS, figure
 from buss_workflows.thermo.hull import ON_HULL, Hull
 
@@ -53,6 +53,7 @@ def _curve(axes: Any, energies: Energies, predicted: Hull | None, source: str) -
     stable = np.flatnonzero(energies.above == 0)
     stable = stable[np.argsort(x[stable])]
     axes.plot(x[stable], y[stable], "o-", color=COLOURS[0], ms=4, label="its hull")
+    floor = np.minimum(y, 1000 * predicted.energies) if predicted else y
     if predicted:
         rows = np.flatnonzero(predicted.above == 0)
         rows = rows[np.argsort(x[rows])]
@@ -65,7 +66,7 @@ def _curve(axes: Any, energies: Energies, predicted: Hull | None, source: str) -
             side = np.sign(x[row] - x[y.argmin()])
             align = {-1: "right", 0: "center", 1: "left"}[int(side)]
             place = {"xytext": (3 * side, -6), "textcoords": "offset points", "ha": align, "va": "top"}
-            axes.annotate(_formula(energies, row), (x[row], y[row]), fontsize=7, **place)
+            axes.annotate(_formula(energies, row), (x[row], floor[row]), fontsize=7, **place)
     axes.margins(y=0.11)
     axes.set(xlabel=label, ylabel="Mixing energy (meV/atom)")
 
@@ -90,7 +91,7 @@ def _map(axes: Any, energies: Energies, predicted: Hull | None, source: str) -> 
         facet = points[stable[heights < 10 * ON_HULL]]
         if len(facet) >= 3:
             outline = facet[ConvexHull(facet, qhull_options="QJ").vertices]
-            axes.fill(*outline.T, fc="none", ec="0.55", lw=0.6, zorder=1)
+            axes.fill(*outline.T, fc="none", ec="0.4", lw=0.6, zorder=1 if len(points) < MANY else 2.5)
     order = np.argsort(-energies.above)  # the lowest of each composition lies on top
     _, last = np.unique(points[order][::-1].round(6), axis=0, return_index=True)
     rows = order[::-1][last]

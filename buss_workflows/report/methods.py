@@ -6,12 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-import spglib
-from ase.data import atomic_numbers
-
 from buss_workflows.relax import RelaxSettings
 from buss_workflows.relax.result import KBAR
 from buss_workflows.report.history_figures import order_name
+from buss_workflows.report.pictures import space_group
 from buss_workflows.report.snapshot import Snapshot
 
 REFERENCES = {
@@ -95,7 +93,9 @@ class Methods:
 def methods(campaign: Snapshot) -> Methods:
     text = Methods()
     text.add(*_expansion(campaign), *_selection(campaign))
-    text.add(energy_source(campaign).sentence, *_relaxation(campaign.settings.relax), *_outcome(campaign))
+    ran = campaign.summary["labelled"] > campaign.summary["imported"]
+    relaxation = _relaxation(campaign.settings.relax, "were" if ran else "are to be")
+    text.add(energy_source(campaign).sentence, *relaxation, *_outcome(campaign))
     return text
 
 
@@ -119,26 +119,27 @@ def _assignments(settings: dict[str, Any]) -> str:
 def _expansion(campaign: Snapshot) -> list[str]:
     lattice, search = campaign.lattice, campaign.settings.lattice
     space = campaign.model.space if campaign.model else campaign.settings.space()
-    kinds = [
-        atomic_numbers[site[0]] + 1000 * int(kind)
-        for site, kind in zip(lattice.sites, lattice.kinds, strict=True)
-    ]
+    group = space_group(lattice.cell, lattice.fractions, lattice.kinds, lattice.symprec)
     sharing = [
         _listed(["vacancies" if species == "X" else species for species in sublattice.species])
         for sublattice in lattice.sublattices
     ]
-    fixed = list(dict.fromkeys(site[0] for site in lattice.sites if len(site) == 1))
-    cutoffs = [f"{order_name(order)} up to {cutoff:g} Å" for order, cutoff in enumerate(space.cutoffs, 2)]
+    fixed = _listed(list(dict.fromkeys(site[0] for site in lattice.sites if len(site) == 1)))
+    cutoffs = _listed(
+        [f"{order_name(order)} up to {cutoff:g} Å" for order, cutoff in enumerate(space.cutoffs, 2)]
+    )
+    limits = [*search.constraints]
+    for rule in search.sites.values():
+        if isinstance(rule, dict) and all(isinstance(share, int | float) for share in rule.values()):
+            limits.append(f"{':'.join(rule)} = {':'.join(f'{share:g}' for share in rule.values())}")
+        elif isinstance(rule, dict):
+            limits.append(f"site fractions {_assignments(rule)}")
     return [
-        "The configurational energy was described by a cluster expansion [@ce] on a lattice of space group "
-        f"{spglib.get_spacegroup((lattice.cell, lattice.fractions, kinds), lattice.symprec)}, found with spglib [@spglib].",
-        f"{' share one sublattice, and '.join(sharing)} share {'another' if len(sharing) > 1 else 'one sublattice'}"
-        f"{f', with {_listed(fixed)} fixed' if fixed else ''}.",
-        f"The expansion has {len(space)} correlation functions in a trigonometric basis"
-        f"{f', with {_listed(cutoffs)}' if cutoffs else ''}.",
-        f"Training cells had up to {search.max_atoms} lattice sites"
-        f"{', all at one composition' if campaign.settings.domain().fixed else ''}"
-        f"{f', subject to {_listed(search.constraints)}' if search.constraints else ''}.",
+        f"The configurational energy was described by a cluster expansion [@ce] on a lattice of space group {group}, "
+        "found with spglib [@spglib].",
+        f"One sublattice is shared by {', and another by '.join(sharing)}{fixed and f', with {fixed} fixed'}.",
+        f"The expansion has {len(space)} correlation functions in a trigonometric basis{cutoffs and f', with {cutoffs}'}.",
+        f"Training cells had up to {search.max_atoms} lattice sites{f', with {_listed(limits)}' if limits else ''}.",
     ]
 
 
@@ -168,21 +169,21 @@ def _selection(campaign: Snapshot) -> list[str]:
     }[settings.scheme]
     return [
         fit,
-        f"After a random first batch, each generation added up to {choice.batch} structures {picks}.",
+        f"Each generation after the first added up to {choice.batch} structures {picks}.",
         f"Each search ran {choice.anneals} anneals of {choice.anneal_steps:,} steps from {choice.anneal_start:g} to "
         f"{choice.anneal_end:g} K, and all random choices follow from the seed {settings.seed}.",
     ]
 
 
-def _relaxation(relax: RelaxSettings) -> list[str]:
-    limits = f"until forces were below {relax.fmax:g} eV/Å and stresses below {relax.smax / KBAR:.2g} kbar"
+def _relaxation(relax: RelaxSettings, were: str) -> list[str]:
+    limits = f"to forces below {relax.fmax:g} eV/Å and stresses below {relax.smax / KBAR:.2g} kbar"
     moments = f"Initial magnetic moments were {_assignments(relax.magmoms)}." if relax.magmoms else ""
     if not relax.is_vasp:
         cited = {"emt": "effective-medium theory [@emt]", "sevennet": "SevenNet [@sevennet]"}
         arguments = f" ({_assignments(relax.arguments)})" if relax.arguments else ""
         engine = cited.get(relax.engine, relax.engine)
         return [
-            f"Cells and positions were relaxed with {engine}{arguments} in ASE [@ase], {limits}.",
+            f"Cells and positions {were} relaxed with {engine}{arguments} in ASE [@ase], {limits}.",
             moments,
         ]
     hubbard = [
@@ -192,7 +193,7 @@ def _relaxation(relax: RelaxSettings) -> list[str]:
         "KSPACING" not in relax.incar
     )
     return [
-        f"Cells and positions were relaxed with VASP [@vasp], through atomate [@atomate], pymatgen and custodian "
+        f"Cells and positions {were} relaxed with VASP [@vasp], through atomate [@atomate], pymatgen and custodian "
         f"[@pymatgen], {limits}.",
         f"The runs used the {relax.potcar_functional} PAW potentials{grid}.",
         f"Dudarev's correction was applied with {_listed(hubbard)}." if hubbard else "",
@@ -211,14 +212,14 @@ def _outcome(campaign: Snapshot) -> list[str]:
     sentences = [
         f"The campaign ran under FireWorks [@fireworks] with buss_workflows {campaign.record['version']}."
     ]
-    if model and model.cv_error is not None:
+    if model and model.cv_error is not None and (size := model.provenance.get("structures")):
         sentences.append(
             f"The {'final' if summary['finished'] else 'newest'} model was fitted to "
-            f"{model.provenance.get('structures', 0):,} structures"
+            f"{size:,} structures"
             f"{f', leaving out {_listed(left_out)},' if left_out else ''} and has a cross-validated RMSE of "
             f"{1000 * model.cv_error:.3g} meV/atom. “Per atom” counts every lattice site."
         )
-    if campaign.study and campaign.study.conditions:
+    if summary["finished"] and campaign.study and campaign.study.conditions:
         sizes = sorted({run.sites for c in campaign.study.conditions for run in c.runs.values()})
         sentences.append(
             "Thermodynamic averages come from Monte Carlo on that model, on heating and on cooling, in cells of "

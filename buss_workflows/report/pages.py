@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 from buss_workflows import __version__
 from buss_workflows.campaign.store import Document
 from buss_workflows.campaign.summary import core_hours
+from buss_workflows.lattice import Configuration
 from buss_workflows.report import methods, pictures, text
 from buss_workflows.report.plates import PLATES, Plate
 from buss_workflows.report.problems import Commands, Problem, find_problems
@@ -150,6 +151,12 @@ class Page:
 
     def scene(self, structures: list[Document]) -> dict[str, Any]:
         return pictures.scene(self.campaign.lattice, structures)
+
+    def space_group(self, structure: Document) -> str:
+        """Of a labelled structure on its lattice sites, which tells L1₂ from D0₂₂ at a glance."""
+        lattice = self.campaign.lattice
+        atoms = Configuration.from_dict(lattice, structure["result"]["configuration"]).atoms()
+        return pictures.space_group(atoms.cell, atoms.get_scaled_positions(), atoms.numbers, lattice.symprec)
 
     @cached_property
     def lowest(self) -> list[Document]:

@@ -1,8 +1,11 @@
 """Structures as the pages' script draws them."""
 
+import math
+import warnings
 from typing import Any
 
 import numpy as np
+import spglib
 from ase.data import atomic_numbers, covalent_radii
 from ase.data.colors import jmol_colors
 from matplotlib.colors import to_hex, to_rgb
@@ -21,7 +24,7 @@ def species_colours(lattice: Lattice) -> dict[str, str]:
     for symbol in lattice.species:
         if symbol != "X":
             options = np.array([jmol_colors[atomic_numbers[symbol]], *map(to_rgb, COLOURS[:-1])])
-            gaps = [min([APART, *(np.linalg.norm(c - other) for other in chosen.values())]) for c in options]
+            gaps = [min([APART, *(math.dist(c, other) for other in chosen.values())]) for c in options]
             chosen[symbol] = options[np.argmax(gaps)]
     return {symbol: to_hex(tuple(colour)) for symbol, colour in chosen.items()}
 
@@ -48,6 +51,12 @@ def scene(lattice: Lattice, structures: list[Document]) -> dict[str, Any]:
         if relaxed := (structure["result"] or {}).get("relaxed"):
             cells[f"{structure['name']}/relaxed"] = _cell(**relaxed)
     return {"species": species, "bond": BONDED * distance, "cells": cells}
+
+
+def space_group(cell: Any, fractions: Any, kinds: Any, symprec: float) -> str:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # of its way to report errors
+        return spglib.get_spacegroup((cell, fractions, kinds), symprec)
 
 
 def _cell(cell: Any, numbers: Any, positions: Any) -> list[list[int]]:

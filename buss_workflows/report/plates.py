@@ -75,8 +75,7 @@ def model_plates(campaign: Snapshot) -> Iterator[Plate]:
     yield Plate(
         "fit",
         "The newest model",
-        f"All {len(energies.labels):,} structures. The model was fitted to {model.provenance.get('structures', 0):,} "
-        "of them, so this flatters it; cross-validation is the fairer score.",
+        "On all the structures, those it was fitted to included, so cross-validation is the fairer score.",
         lambda: model_figures.fit_figure(energies.mixing, np.asarray(campaign.fitted), source),
     )
     if len(scores := forecasts.scores) >= MIN_FORECASTS:
@@ -84,8 +83,8 @@ def model_plates(campaign: Snapshot) -> Iterator[Plate]:
             "calibration",
             "Calibration",
             f"{np.mean(scores <= 1):.0%} of the results lay within one stated uncertainty and "
-            f"{np.mean(scores <= 2):.0%} within two, where 68% and 95% are ideal. Chance alone stays in the grey "
-            "band 95% of the time.",
+            f"{np.mean(scores <= 2):.0%} within two, where 68% and 95% are ideal. The grey band is what chance "
+            "allows at each point, at 95%.",
             partial(model_figures.calibration_figure, scores),
         )
     if model.space.orders.max() < 2:
@@ -102,7 +101,7 @@ def model_plates(campaign: Snapshot) -> Iterator[Plate]:
         "coefficients",
         "Coefficients by cluster size",
         "Effective cluster interactions of the newest model, each coefficient divided by its multiplicity. "
-        "Bars are the committee's standard deviation.",
+        "Black lines are the committee's standard deviation.",
         partial(model_figures.coefficient_figure, model),
         (7, 2.5),
     )

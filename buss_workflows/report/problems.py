@@ -90,34 +90,35 @@ def find_problems(store: Store, commands: Commands) -> list[Problem]:
             list(_lost(store, running, fireworks, launches)),
         ),
         Problem(
-            "fizzled", "Fizzled", "Make them ready again with:", recover, [] if halt else jobs("FIZZLED")
+            "fizzled",
+            "Fizzled",
+            "This makes every fizzled Firework ready again:",
+            recover,
+            [] if halt else jobs("FIZZLED"),
         ),
         Problem(
             "failed",
             "Failed",
-            "The campaign goes on without them. Once the cause is fixed, give them new tries with:",
+            "Fix the cause first. This gives every failed structure new tries:",
             commands.buss("recover", "--retry-failed"),
             _set_aside(store, "failed"),
         ),
         Problem(
             "off lattice",
             "Off the lattice",
-            "They relaxed into something that this lattice cannot describe, so they are kept but not fitted. "
-            "To look at them, open off_lattice.extxyz after:",
+            "What relaxes out of the lattice is kept, but not fitted. This writes it to off_lattice.extxyz:",
             commands.buss("export", "export"),
             _set_aside(store, "off lattice"),
         ),
         Problem(
             "held",
             "Held for you to read",
-            "`buss inputs` writes their input files. Let them run with:",
+            "`buss inputs` writes the input files. This lets the batch run:",
             commands.buss("release"),
             jobs("PAUSED", "hold"),
         ),
-        Problem("paused", "Paused by hand", "Resume them with:", *lpad("resume_fws", jobs("PAUSED"))),
-        Problem(
-            "defused", "Defused by hand", "Bring them back with:", *lpad("reignite_fws", jobs("DEFUSED"))
-        ),
+        Problem("paused", "Paused by hand", "To resume:", *lpad("resume_fws", jobs("PAUSED"))),
+        Problem("defused", "Defused by hand", "To bring back:", *lpad("reignite_fws", jobs("DEFUSED"))),
     ]
     return [problem for problem in problems if problem.jobs]
 

@@ -55,9 +55,9 @@ def moment(time: datetime) -> str:
 
 
 def formula(text: str) -> Markup:
-    return Markup(re.sub(r"(?<=[A-Za-z])(\d+)", r"<sub>\1</sub>", escape(text)))
+    return Markup(re.sub(r"(?<=[A-Za-z])(\d+)", r"<sub>\1</sub>", str(escape(text))))
 
 
 def with_code(text: str) -> Markup:
     """Our messages mark commands and settings with backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))

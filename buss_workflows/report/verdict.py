@@ -1,10 +1,16 @@
 """A campaign's state in a sentence."""
 
+import shlex
 from dataclasses import dataclass, fields
+from datetime import timedelta
+from pathlib import Path
 
+from buss_workflows.campaign.store import now
 from buss_workflows.report.problems import Commands, Problem
 from buss_workflows.report.snapshot import Snapshot
 from buss_workflows.schemes import GenerationSummary, obstacle_to_convergence
+
+BETWEEN_JOBS = timedelta(seconds=30)  # a worker that has just ended one job is about to take the next
 
 
 @dataclass(frozen=True)
@@ -26,14 +32,20 @@ def headline(campaign: Snapshot, problems: list[Problem], commands: Commands) ->
     summary, kinds = campaign.summary, {problem.kind: len(problem.jobs) for problem in problems}
     if summary["halt"]:
         return Headline("halted", "bad", "is halted, and spends nothing until it is repaired.")
-    if summary["verdict"]:
-        return _ended(campaign, commands)
     rows, states = summary["generations"], campaign.store.firework_states()
-    busy = states.get("RUNNING", 0) + states.get("RESERVED", 0) > kinds.get("lost", 0)
+    busy = states.get("RUNNING", 0) + states.get("RESERVED", 0) > kinds.get("lost", 0) or (
+        "READY" in states and campaign.store.count(**{"attempts.ended": {"$gt": now() - BETWEEN_JOBS}}) > 0
+    )
     start = "" if busy or "lost" in kinds else _start(commands, states)
+    if summary["verdict"]:
+        return _ended(campaign, commands, start)
     if not rows or not (rows[0]["selected"] or busy):
-        opening = "has been submitted, and waits for a worker." if states else "has not been run yet."
-        return Headline("waiting", "warn", opening, "No relaxation has run.", start)
+        opening = (
+            "has been submitted, and waits for a worker." if states else "has no Firework on this LaunchPad."
+        )
+        return Headline(
+            "waiting", "warn", opening, "No relaxation has run." + " To start:" * bool(start), start
+        )
     last = rows[-1]
     ended = last["picked"] - last["running"] - last["waiting"]
     doing = (
@@ -48,7 +60,9 @@ def headline(campaign: Snapshot, problems: list[Problem], commands: Commands) ->
         return Headline(
             "held", "warn", f"is holding the batch of generation {last['generation']} for you to read."
         )
-    detail = _obstacle(campaign) + " No worker is running at the moment." * (not busy)
+    detail = (
+        _obstacle(campaign) + " No worker is running at the moment." * (not busy) + " To go on:" * bool(start)
+    )
     return Headline(
         "running" if busy else "idle", "busy" if busy else "warn", f"is {where}.", detail.strip(), start
     )
@@ -57,7 +71,10 @@ def headline(campaign: Snapshot, problems: list[Problem], commands: Commands) ->
 def _start(commands: Commands, states: dict[str, int]) -> str:
     if commands.private or not states:
         return commands.buss("run")
-    return commands.fireworks("qlaunch", "-r", "rapidfire", "--nlaunches", "infinite") * ("READY" in states)
+    # qlaunch reads my_fworker.yaml and my_qadapter.yaml from the current folder.
+    folder = shlex.join(["cd", str(Path(commands.campaign).parent)])
+    launch = commands.fireworks("qlaunch", "-r", "rapidfire", "-m", 50)
+    return f"{folder} && {launch}" if "READY" in states else ""
 
 
 def _obstacle(campaign: Snapshot) -> str:
@@ -69,7 +86,7 @@ def _obstacle(campaign: Snapshot) -> str:
     return f"It has not converged: {obstacle}." if obstacle else ""
 
 
-def _ended(campaign: Snapshot, commands: Commands) -> Headline:
+def _ended(campaign: Snapshot, commands: Commands, start: str) -> Headline:
     summary = campaign.summary
     verdict, size = summary["verdict"], counted(summary["labelled"], "structure")
     tone, sentence = {
@@ -82,7 +99,7 @@ def _ended(campaign: Snapshot, commands: Commands) -> Headline:
         sentence += f"; its model cross-validates at {1000 * summary['cv_error']:.3g} meV/atom"
     detail = f"At the last check: {summary['reason'][0].lower()}{summary['reason'][1:]}"
     if not summary["finished"]:
-        return Headline(verdict, tone, f"{sentence}.", f"{detail} The closing work has yet to finish.")
+        return Headline(verdict, tone, f"{sentence}.", f"{detail} The closing work has yet to finish.", start)
     if verdict == "budget spent":
         command = commands.buss("run" if commands.private else "submit")
         return Headline(

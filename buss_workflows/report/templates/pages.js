@@ -13,6 +13,7 @@ function openSheets() {
     if (!page) return sheet.close();
     sheet.lastElementChild.replaceChildren(page.content.cloneNode(true));
     if (!sheet.open) sheet.showModal();
+    sheet.focus();
     sheet.scrollTop = 0;
     pictures();
   };

@@ -3,36 +3,61 @@ const pictures = (() => {
   const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
   const cross = (a, b) => [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]];
   const length = (a) => Math.sqrt(dot(a, a));
+  const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1], a[2] - b[2]);
+  const between = (a, b, share) => a.map((x, k) => x + share * (b[k] - x));
   const unit = (a) => a.map((x) => x / length(a));
   const mix = (weights, vectors) => [0, 1, 2].map((k) => dot(weights, vectors.map((v) => v[k])));
   const triples = (flat) => Array.from({ length: flat.length / 3 }, (_, i) => flat.slice(3 * i, 3 * i + 3).map((x) => x / 100));
   const CORNERS = [0, 1, 2, 3, 4, 5, 6, 7].map((i) => [i & 1, (i >> 1) & 1, i >> 2]);
-  const FACE = 0.45; // Å; an atom this near a face is drawn at the opposite one too
+  const FACE = 0.006; // an atom this near a face, as a fraction, is drawn at the opposite one too
   const shown = new WeakMap();
   let scene;
 
-  // The longest vector points right and the next lies in the screen. A relaxed cell is seen as its start is.
-  function build(name) {
-    const [numbers, flatCell, flatPositions] = scene.cells[name];
+  function read(name) {
+    const [numbers, flatCell, positions] = scene.cells[name];
     const cell = triples(flatCell);
-    const duals = [0, 1, 2].map((k) => cross(cell[(k + 1) % 3], cell[(k + 2) % 3]).map((x) => x / dot(cell[0], cross(cell[1], cell[2]))));
-    const like = triples(scene.cells[name.replace(/relaxed$/, "ideal")][1]);
-    const [first, second] = like.sort((a, b) => length(b) - length(a));
+    const duals = [0, 1, 2].map((k) => cross(cell[(k + 1) % 3], cell[(k + 2) % 3]));
+    const sites = triples(positions).map((at, i) => ({ number: numbers[i], fractions: duals.map((dual) => dot(dual, at) / dot(duals[0], cell[0])) }));
+    return { cell, sites: sites.sort((a, b) => b.number - a.number) }; // vacancies last, as a relaxed cell has none
+  }
+
+  // The longest vector points right. A relaxed cell keeps the view and the periodic images of its start.
+  function build(name) {
+    const { cell, sites } = read(name);
+    const start = read(name.replace(/relaxed$/, "ideal"));
+    const [first, second] = [0, 1, 2].sort((a, b) => length(start.cell[b]) - length(start.cell[a])).map((k) => cell[k]);
     const normal = unit(cross(first, second));
     const frame = [unit(first), cross(normal, unit(first)), normal];
     const place = (fractions) => frame.map((axis) => dot(axis, mix(fractions.map((f) => f - 0.5), cell)));
-    const atoms = triples(flatPositions).flatMap((position, i) => {
-      const margins = duals.map((dual) => FACE * length(dual) * name.endsWith("relaxed") + 0.004);
-      const fractions = duals.map((dual, k) => dot(dual, position) - Math.floor(dot(dual, position) + margins[k]));
-      return CORNERS.filter((shift) => shift.every((s, k) => !s || fractions[k] < margins[k])).map((shift) => ({
-        at: place(fractions.map((f, k) => f + shift[k])),
-        ...scene.species[numbers[i]],
+    const atoms = sites.flatMap(({ number, fractions }, i) => {
+      const home = (start.sites[i] ?? sites[i]).fractions.map((f) => f - Math.floor(f + FACE));
+      return CORNERS.filter((shift) => shift.every((s, k) => !s || home[k] < FACE)).map((shift) => ({
+        at: place(fractions.map((f, k) => f - Math.round(f - home[k]) + shift[k])),
+        ...scene.species[number],
       }));
     });
     const real = atoms.filter((atom) => atom.colour);
-    const bonds = real.flatMap((a, i) => real.slice(0, i).filter((b) => length(a.at.map((x, k) => x - b.at[k])) < scene.bond).map((b) => [a, b]));
+    const bonds = real.flatMap((a, i) => real.slice(0, i).filter((b) => distance(a.at, b.at) < scene.bond).map((b) => [a, b]));
     const edges = CORNERS.flatMap((corner, i) => [1, 2, 4].filter((bit) => !(i & bit)).map((bit) => [place(corner), place(CORNERS[i | bit])]));
-    return { atoms, bonds, edges, view: turn([[1, 0, 0], [0, 1, 0], [0, 0, 1]], -0.38, 0.27) };
+    // Edges are cut short enough to sort by depth, and left out inside an atom.
+    const dashes = edges
+      .flatMap(([a, b]) => Array.from({ length: 48 }, (_, i) => [between(a, b, i / 48), between(a, b, (i + 1) / 48)]))
+      .filter(([a, b]) => !atoms.some((atom) => distance(atom.at, between(a, b, 0.5)) < atom.radius));
+    const view = name.endsWith("relaxed") ? build(name.replace(/relaxed$/, "ideal")).view : clearestView(atoms);
+    return { atoms, bonds, edges, dashes, view };
+  }
+
+  // Of a few oblique views, the one in which atoms hide each other least.
+  function clearestView(atoms) {
+    const angles = atoms.length > 150 ? [[-0.3, 0.2]] : [-0.45, 0.45, -0.25, 0.25].flatMap((yaw) => [0.3, 0.15, -0.3].map((pitch) => [yaw, pitch]));
+    const views = angles.map((angle) => turn([[1, 0, 0], [0, 1, 0], [0, 0, 1]], ...angle));
+    const hidden = views.map(([x, y]) => {
+      const flat = atoms.map(({ at }) => [dot(x, at), dot(y, at), 0]);
+      let sum = 0;
+      flat.forEach((p, i) => { for (let j = 0; j < i; j++) sum += Math.max(0, atoms[i].radius + atoms[j].radius - distance(p, flat[j])) ** 2; });
+      return Math.round(100 * sum);
+    });
+    return views[hidden.indexOf(Math.min(...hidden))];
   }
 
   function turn([x, y, z], yaw, pitch) {
@@ -44,7 +69,7 @@ const pictures = (() => {
 
   function draw(canvas) {
     if (!shown.has(canvas)) shown.set(canvas, build(canvas.dataset.cell));
-    const { atoms, bonds, edges, view } = shown.get(canvas);
+    const { atoms, bonds, edges, dashes, view } = shown.get(canvas);
     const density = Math.max(2, devicePixelRatio);
     const [width, height] = [canvas.clientWidth * density, canvas.clientHeight * density];
     Object.assign(canvas, { width, height });
@@ -59,7 +84,6 @@ const pictures = (() => {
     const pen = canvas.getContext("2d");
     pen.setTransform(scale, 0, 0, -scale, width / 2, height / 2);
     pen.lineCap = "round";
-    const between = (a, b, share) => a.map((x, k) => x + share * (b[k] - x));
     const stroke = (a, b, colour, thickness) => ({
       z: (a[2] + b[2]) / 2,
       paint() {
@@ -70,11 +94,10 @@ const pictures = (() => {
         pen.stroke();
       },
     });
-    const pieces = edges.flatMap(([a, b]) =>
-      Array.from({ length: 16 }, (_, i) => stroke(between(seen(a), seen(b), i / 16), between(seen(a), seen(b), (i + 1) / 16), "#46515f", density * 0.8 / scale)));
+    const pieces = dashes.map(([a, b]) => stroke(seen(a), seen(b), "#46515f", (0.8 * density) / scale));
     for (const [a, b] of bonds) {
       const [p, q] = [seen(a.at), seen(b.at)];
-      const apart = length(p.map((x, k) => x - q[k]));
+      const apart = distance(p, q);
       pieces.push(stroke(between(p, q, a.radius / apart), between(q, p, b.radius / apart), "#c9ced6", scene.bond * 0.035));
     }
     pieces.push(...atoms.map((atom) => ball(pen, seen(atom.at), atom, depth, density / scale)));
