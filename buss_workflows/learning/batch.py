@@ -20,25 +20,19 @@ def most_informative(
     """
     costs = np.ones(len(candidates)) if costs is None else costs
     total = max(float(np.trace(relevance)), 1e-300)
-    rows = candidates.copy()
-    pulled = rows @ relevance
-    floor = np.maximum(noise**2, 1e-20)
-    open_rows = np.ones(len(rows), bool)
+    spread = candidates.copy()  # the candidates times the coefficients' covariance, as it shrinks
+    pulled = spread @ relevance
+    floor = noise**2 + 1e-12 * (candidates**2).sum(axis=1) + 1e-30  # rounding is noise too
+    open_rows = np.ones(len(candidates), bool)
     picks, shares = [], []
-    for turn in range(min(given + count, len(rows))):
-        variance = np.einsum("ij,ij->i", rows, rows) + floor
-        gain = np.maximum(np.einsum("ij,ij->i", rows, pulled), 0) / variance
+    for turn in range(min(given + count, len(candidates))):
+        variance = np.maximum(np.einsum("ij,ij->i", spread, candidates), 0) + floor
+        gain = np.maximum(np.einsum("ij,ij->i", spread, pulled), 0) / variance
         best = turn if turn < given else int(np.argmax(np.where(open_rows, gain / costs, -1)))
         open_rows[best] = False
         picks.append(best - given)
         shares.append(float(gain[best] / total))
-        # Potter's square-root update: coordinates shrink along the chosen row, by 1 - step * r r'.
-        row = rows[best].copy()
-        step = 1 / (variance[best] + np.sqrt(variance[best] * floor[best]))
-        overlap, image = step * (rows @ row), relevance @ row
-        rows -= np.outer(overlap, row)
-        pulled -= np.outer(overlap, image)
-        pulled -= np.outer(step * (pulled @ row), row)
-        relevance = relevance - step * np.outer(row, image)
-        relevance -= step * np.outer(relevance @ row, row)
+        overlap = candidates @ spread[best] / variance[best]
+        spread -= np.outer(overlap, spread[best])
+        pulled -= np.outer(overlap, pulled[best])
     return picks[given:], shares[given:]

@@ -37,8 +37,8 @@ class LongRange:
         # Scale each kernel so that it varies over the Brillouin zone as the nearest pairs of fcc do.
         sampled = self._kernels(np.random.default_rng(0).random((32, 3)) - 0.5)
         variation = np.abs(sampled - sampled.mean(axis=1, keepdims=True) * np.eye(len(self.changing))) ** 2
-        self._units = np.sqrt(12 * variation.sum(axis=3).mean(axis=(1, 2)))
-        self._units = np.maximum(self._units, 0.1 * np.abs(sampled).max(axis=(1, 2, 3)) + 1e-12)
+        self.units = np.sqrt(12 * variation.sum(axis=3).mean(axis=(1, 2)))
+        self.units = np.maximum(self.units, 0.1 * np.abs(sampled).max(axis=(1, 2, 3)) + 1e-12)
         self._zone = lru_cache(maxsize=max(16, 20_000 // len(self.changing) ** 2))(self._find_zone)
 
     def terms(self, supercell: Supercell, occupations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +64,7 @@ class LongRange:
         form = np.frombuffer(form_bytes, np.int64).reshape(3, 3)
         points = np.indices(form.diagonal()).reshape(3, -1).T @ np.linalg.inv(form).T
         points -= np.rint(points)
-        return points, self._kernels(points) / self._units[:, None, None, None]
+        return points, self._kernels(points) / self.units[:, None, None, None]
 
     def _kernels(self, points: np.ndarray) -> np.ndarray:
         """(kernels, points, changing sites, changing sites)"""

@@ -1,15 +1,17 @@
 """The Monte Carlo of one generation: candidates for the batch, and the configurations that matter."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 import numpy as np
+from ase.units import kB
 
 from buss_workflows.clusters import ClusterExpansion
 from buss_workflows.lattice import Configuration, Domain
 from buss_workflows.montecarlo import MonteCarlo
 from buss_workflows.schemes.settings import SelectionSettings
+from buss_workflows.thermo.hull import lower_hull
 
 LARGE_SITES = 200  # changing sites of a cell that stands for the bulk
 LARGE_CELLS = 12
@@ -49,7 +51,21 @@ def anneal_cells(
         anneals.append(
             Anneal(chain.lowest, [(score / len(c), c) for score, c in kept], thermal[: stages // 2])
         )
-    return anneals
+    return _weighted_across_cells(model, anneals, boltzmann) if boltzmann else anneals
+
+
+def _weighted_across_cells(
+    model: ClusterExpansion, anneals: list[Anneal], temperature: float
+) -> list[Anneal]:
+    """A chain's Boltzmann weights are 1 at its own lowest state; make them 1 on the hull of all chains."""
+    features = model.space.feature_matrix(anneal.lowest for anneal in anneals)
+    weights = np.exp(
+        -lower_hull(features[:, model.space.orders == 1], features @ model.mean) / (kB * temperature)
+    )
+    return [
+        replace(anneal, uncertain=[(weight * score, c) for score, c in anneal.uncertain])
+        for anneal, weight in zip(anneals, weights, strict=True)
+    ]
 
 
 def bulk_samples(
@@ -73,8 +89,8 @@ def bulk_samples(
 
 
 def small_cells(domain: Domain, most: int) -> list[Configuration]:
-    """Every structure of the smallest sizes, up to `most` of them."""
-    return [c for c in islice(domain.enumerate(), most) if len(c) >= domain.min_atoms]
+    """Every structure of the smallest sizes, up to `most` of them, and the corners of the composition range."""
+    return [c for c in (*islice(domain.enumerate(), most), *domain.extremes()) if len(c) >= domain.min_atoms]
 
 
 def is_new(configuration: Configuration, seen: set[str]) -> bool:

@@ -1,7 +1,7 @@
 """Choosing the structures to compute next."""
 
 from collections.abc import Collection, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, compress, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,12 @@ from buss_workflows.schemes.search import (
 )
 from buss_workflows.schemes.settings import SelectionSettings, resolve_scheme
 from buss_workflows.schemes.stable import lowest_of_each_cell, predicted_ground_states
+from buss_workflows.schemes.survival import Survival
 
 # Gain is divided by cost to this power. A relaxation also costs a place in the queue and a share of the
 # user's attention, so one of twice the atoms is worth taking if it teaches 40% more.
 THRIFT = 0.25
+CAUTION = 3  # gain counts with this power of the chance of an energy, since the gain of a doubtful region is inflated
 GROUND_STATE_SHARE = 0.2  # of a `variance` batch
 SMALL_CELLS = 200
 RANDOM_CELLS = 200
@@ -61,22 +63,23 @@ def select(
     pending: Sequence[Configuration] = (),
     count: int | None = None,
     labelled: Sequence[Configuration] = (),
+    lost: Sequence[Configuration] = (),
 ) -> Selection:
     """The next batch, by the model's scheme, from Monte Carlo in `domain`.
 
     `known` holds the keys that must not be picked, `pending` the structures whose energies are on their way,
-    and `labelled` those that the model was fitted to.
+    `labelled` those that the model was fitted to, and `lost` those whose relaxation gave no energy to fit.
     """
     scheme, rng = resolve_scheme(model.scheme), np.random.default_rng(seed)
     count = settings.batch if count is None else count
-    seen = {*known, *(c.key for c in chain(pending, labelled))}
+    seen = {*known, *(c.key for c in chain(pending, labelled, lost))}
+    survival = Survival(model, labelled, lost)
     keep, stages = (2 * count + 10, 1) if scheme == "buss" else (3, 8)
     anneals = anneal_cells(model, domain, settings, keep, rng, stages)
     small = small_cells(domain, SMALL_CELLS) if scheme == "variance" else []
-    small += [c for c in domain.extremes() if len(c) >= domain.min_atoms]
-    searched = [*small, *(anneal.lowest for anneal in anneals)]
-    # One that was tried and gave no energy is no ground state, and will never be computed.
-    searched = [c for c in searched if c.key not in seen and c.numbers.any()]
+    # A structure that has left its lattice sites, or is likely to, is no ground state.
+    searched = [c for c in (*small, *(a.lowest for a in anneals)) if c.key not in seen and c.numbers.any()]
+    searched = list(compress(searched, survival(model.space.feature_matrix(searched)) > 0.5))
     stable = predicted_ground_states(model, [c for c in labelled if domain.allows(c)], searched)
 
     choices: list[Choice] = []
@@ -87,21 +90,19 @@ def select(
         found = annealed.take(lowest_of_each_cell(model, annealed)).configurations
         choices = list(islice(((c, "ground state of its cell") for c in found if is_new(c, seen)), count))
     elif scheme == "variance":
-        wanted = stable.new[: int(np.ceil(GROUND_STATE_SHARE * count))]
         choices = [
-            (c, f"predicted ground state, may lower the hull by {1000 * depth:.2g} meV/atom")
-            for depth, c in wanted
-            if is_new(c, seen)
+            (c, f"predicted ground state, may lower the hull by {1000 * depth:.1f} meV/atom")
+            for depth, c in stable.new[: int(np.ceil(GROUND_STATE_SHARE * count))]
         ]
-        offered = set(seen)
+        offered = seen | {c.key for c, _ in choices}
         visited = [c for anneal in anneals for c in (anneal.lowest, *anneal.thermal)]
         trials = [c for anneal in anneals for _, c in anneal.uncertain]
         candidates = [c for c in chain(small, visited, trials) if is_new(c, offered)]
         candidates += islice(random_structures(domain, offered, rng), RANDOM_CELLS + count)
         given = [*pending, *(c for c, _ in choices)]
         matter = [(BULK_SHARE, bulk_samples(model, domain, settings, rng)), (1 - BULK_SHARE, visited)]
-        choices += _least_variance(model, domain, given, candidates, matter, count - len(choices))
-        seen.update(c.key for c, _ in choices)
+        choices += _least_variance(model, domain, survival, given, candidates, matter, count - len(choices))
+    seen.update(c.key for c, _ in choices)
     choices += [(c, "random") for c in islice(random_structures(domain, seen, rng), count - len(choices))]
 
     cells = [_smallest_cell(configuration, domain) for configuration, _ in choices]
@@ -154,7 +155,6 @@ def _largest_spreads(anneals: list[Anneal], seen: set[str], count: int) -> list[
     fresh = [(entry for entry in anneal.uncertain if is_new(entry[1], offered)) for anneal in anneals]
     rounds = (sorted(filter(None, entries), key=lambda entry: -entry[0]) for entries in zip_longest(*fresh))
     best = list(islice(chain.from_iterable(rounds), count))
-    seen.update(configuration.key for _, configuration in best)
     return [
         (configuration, f"large spread, scored {1000 * score:.3g} meV/atom") for score, configuration in best
     ]
@@ -163,6 +163,7 @@ def _largest_spreads(anneals: list[Anneal], seen: set[str], count: int) -> list[
 def _least_variance(
     model: ClusterExpansion,
     domain: Domain,
+    survival: Survival,
     given: list[Configuration],
     candidates: list[Configuration],
     matter: list[tuple[float, list[Configuration]]],
@@ -172,7 +173,11 @@ def _least_variance(
     computed = np.where(rows.periods >= domain.min_atoms, rows.periods, rows.sizes)
     filled = np.array([np.mean(c.numbers > 0) for c in rows.configurations])
     costs = np.array([estimated_cost(atoms) for atoms in computed * filled]) ** THRIFT
-    groups = [(share, model.space.feature_matrix(group)) for share, group in matter]
+    costs /= np.maximum(survival(rows.features), 1e-3) ** CAUTION
+    features = [model.space.feature_matrix(group) for _, group in matter]
+    groups = [
+        (share, block * survival(block)[:, None]) for (share, _), block in zip(matter, features, strict=True)
+    ]
     picks, shares = _informative(model, rows, groups, count, costs, len(given))
     return [
         (candidates[i], f"removes {share:.1%} of the variance that matters")
