@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -24,6 +25,7 @@ from buss_workflows.errors import SetupError
 
 DATABASE = "buss"
 START_SECONDS = 300  # replaying the journal of a large campaign on a slow disk
+BIND_SECONDS = 20  # a server makes its socket before it replays anything
 MAX_SOCKET_FOLDER = 60  # a socket's path has about 100 bytes
 
 
@@ -40,6 +42,7 @@ class PrivateServer:
         self.db_file = self.folder / "db.json"
         self._record = self.folder / "server.json"
         self._kept = self.folder / "server.keep"
+        self._found: psutil.Process | None = None
         self._child: subprocess.Popen | None = None
 
     def __enter__(self) -> Self:
@@ -77,7 +80,7 @@ class PrivateServer:
 
     def revive(self) -> bool:
         """Start the server again if it has died, and say whether it had."""
-        if self.process():
+        if (process := self.process()) and not self._lost_its_socket(process):
             return False
         with self._turn():
             self._start()
@@ -106,13 +109,15 @@ class PrivateServer:
             thread.join()
 
     def process(self) -> psutil.Process | None:
-        """The mongod that holds this folder's data, as its own lock file says."""
+        """The mongod of this folder. Its lock file names it too late to keep a rival from taking its socket."""
         if self._child:
             self._child.poll()
-        with contextlib.suppress(OSError, ValueError, psutil.Error):
-            process = psutil.Process(int((self.data / "mongod.lock").read_text()))
-            if str(self.data) in process.cmdline():
-                return process
+        for candidates in (filter(None, [self._found]), psutil.process_iter()):
+            for process in candidates:
+                with contextlib.suppress(psutil.Error):
+                    if ("--dbpath", str(self.data)) in pairwise(process.cmdline()):
+                        self._found = process
+                        return process
         return None
 
     @contextlib.contextmanager
@@ -126,14 +131,14 @@ class PrivateServer:
         starts = 0
         while True:
             record = read_record(self._record)
-            if self.process():
+            if process := self.process():
                 with socket.socket(socket.AF_UNIX) as probe:
                     if probe.connect_ex(record.get("socket", "")) == 0:
                         return
-                if not Path(record.get("socket", "")).parent.is_dir():  # /tmp was cleaned
+                if self._lost_its_socket(process):
                     self._stop()
             elif self._child is None or self._child.returncode is not None:
-                # A start can lose to a server that is still dying, or to one whose starter was killed.
+                # A start can lose to a server that is still dying.
                 if starts == 3:
                     raise SetupError(self._failure(record))
                 time.sleep(0.3 * starts)
@@ -152,6 +157,9 @@ class PrivateServer:
             )
         program, series = find_mongod(record.get("series") if any(self.data.iterdir()) else None)
         sockets = Path(record.get("socket", "")).parent
+        if record.get("data") == str(self.data):
+            with contextlib.suppress(OSError):  # the same address again, for the clients that hold it
+                sockets.mkdir(mode=0o700)
         if record.get("data") != str(self.data) or not _is_private(sockets):
             short = len(os.fsencode(tempfile.gettempdir())) < MAX_SOCKET_FOLDER
             sockets = Path(tempfile.mkdtemp(prefix="buss-", dir=None if short else "/tmp"))
@@ -179,6 +187,14 @@ class PrivateServer:
             self._child = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/", start_new_session=True
             )
+
+    def _lost_its_socket(self, process: psutil.Process) -> bool:
+        """A cleaner of /tmp removes it in the course of a long campaign."""
+        gone = not os.path.exists(read_record(self._record).get("socket", ""))
+        try:
+            return gone and time.time() - process.create_time() > BIND_SECONDS
+        except psutil.Error:
+            return False
 
     def _is_open_elsewhere(self) -> bool:
         lock = self.data / "mongod.lock"

@@ -17,7 +17,7 @@ from buss_workflows.clusters import ClusterExpansion
 FIXTURE = Path(__file__).with_name("format_1.jsonl.gz")
 
 
-def test_it_is_private_journaled_and_stopped_by_its_last_user(tmp_path):
+def test_it_is_private_journaled_and_stopped_by_its_last_user(tmp_path, monkeypatch):
     folder = tmp_path.joinpath(*["a rather deep földer"] * 8)
     folder.mkdir(parents=True)
     with PrivateServer(folder) as server, connect(server.launchpad, folder) as database:
@@ -26,13 +26,18 @@ def test_it_is_private_journaled_and_stopped_by_its_last_user(tmp_path):
         assert not process.net_connections("inet") and {
             Path(s).parent.stat().st_mode & 0o777 for s in sockets
         } == {0o700}
+        (server.data / "mongod.lock").write_text("")  # as it is early in a start
         with PrivateServer(folder) as second:
             assert second.process() == process
         for number in range(50):
             database.numbers.insert_one({"number": number})
         process.kill()
         until(server.revive)
-        with connect(server.launchpad, folder) as again:
+        monkeypatch.setattr("buss_workflows.campaign.server.BIND_SECONDS", 5)
+        address = server.launchpad
+        shutil.rmtree(Path(sockets.pop()).parent)
+        until(server.revive)
+        with connect(address, folder) as again:
             assert again.numbers.count_documents({}) == 50
         process = server.process()
     assert server.process() is None and not psutil.pid_exists(process.pid)
