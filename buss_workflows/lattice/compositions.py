@@ -23,7 +23,7 @@ class CompositionRules:
         self, lattice: Lattice, ranges: Ranges, constraints: Sequence[str], balances: ArrayLike = ()
     ) -> None:
         self.lattice = lattice
-        self.sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
+        self.sites = lattice.column_sites
         fractions = np.array([ranges.get(sub.name, {}).get(s, (0, 1)) for sub, s in lattice.columns], float)
         self.low, self.high = fractions.T * self.sites  # atoms per primitive cell
         # Each row keeps weights @ counts + constant * n_cells <= 0.

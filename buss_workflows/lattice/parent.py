@@ -87,6 +87,7 @@ class Lattice:
         )
         # (sublattice, species) of each entry of a composition
         self.columns = tuple((sublattice, s) for sublattice in self.sublattices for s in sublattice.species)
+        self.column_sites = np.array([len(sublattice.sites) for sublattice, _ in self.columns])
 
     def __len__(self) -> int:
         return len(self.sites)

@@ -15,7 +15,7 @@ from buss_workflows.errors import SetupError
 from buss_workflows.relax.settings import RelaxSettings
 
 _PATHS = {"emt": "ase.calculators.emt.EMT", "sevennet": "sevenn.calculator.SevenNetCalculator"}
-_NO_SEVENNET = "relax.engine: SevenNet is not installed; run pip install 'buss_workflows[sevenn]'."
+_NO_SEVENNET = "relax.engine: SevenNet is not installed; run pip install '.[sevenn]' in the checkout."
 
 
 def _factory(engine: str) -> Any:

@@ -38,7 +38,7 @@ class Energies:
         self.lattice, self.labels = lattice, labels
         self.row = {label["name"]: row for row, label in enumerate(labels)}
         self.configurations = [Configuration.from_dict(lattice, s["result"]["configuration"]) for s in labels]
-        sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
+        sites = lattice.column_sites
         self.fractions = np.array([c.counts / c.supercell.n_cells for c in self.configurations]) / sites
         self.computed = np.array([label["result"]["energy_per_atom"] for label in labels])
         self.hull = Hull(self.fractions, self.computed)

@@ -12,6 +12,7 @@ from scipy.spatial import ConvexHull
 from buss_workflows.report.energies import Energies
 from buss_workflows.report.model_figures import MANY, dots
 from buss_workflows.report.style import COLOURS, figure
+from buss_workflows.report.thermo_figures import composition_axes
 from buss_workflows.thermo.hull import ON_HULL, Hull
 
 RANKED = 30
@@ -27,18 +28,6 @@ def computed_hull_figure(energies: Energies, fitted: np.ndarray | None, source: 
     return fig
 
 
-def _free_columns(energies: Energies) -> list[tuple[np.ndarray, str]]:
-    """Site fractions that fix the composition, with their axis labels."""
-    changes, columns = energies.fractions - energies.fractions[0], energies.lattice.columns
-    free: list[int] = []
-    for column in reversed(range(len(columns))):
-        if np.linalg.matrix_rank(changes[:, [*free, column]], 1e-6) > len(free):
-            free.append(column)
-    names = [species for _, species in columns]
-    places = [f" on {sublattice.name} sites" if names.count(s) > 1 else "" for sublattice, s in columns]
-    return [(energies.fractions[:, k], f"Site fraction of {names[k]}{places[k]}") for k in free]
-
-
 def _formula(energies: Energies, row: int) -> str:
     counts = Formula(energies.configurations[row].formula).reduce()[0].count()
     text = "".join(f"{symbol}{count if count > 1 else ''}" for symbol, count in counts.items())
@@ -46,7 +35,7 @@ def _formula(energies: Energies, row: int) -> str:
 
 
 def _curve(axes: Any, energies: Energies, predicted: Hull | None, source: str) -> None:
-    ((x, label),) = _free_columns(energies)
+    ((x, label),) = composition_axes(energies.lattice, energies.fractions)
     y = 1000 * energies.mixing
     axes.axhline(0, color="0.85", lw=0.6, zorder=0)
     axes.scatter(x, y, color=COLOURS[5], label=source, **dots(len(x)))
@@ -82,7 +71,7 @@ def _map(axes: Any, energies: Energies, predicted: Hull | None, source: str) -> 
         axes.set_aspect("equal")
         axes.set_axis_off()
     else:
-        (x, x_label), (y, y_label) = _free_columns(energies)
+        (x, x_label), (y, y_label) = composition_axes(energies.lattice, energies.fractions)
         points = np.column_stack([x, y])
         axes.set(xlabel=x_label, ylabel=y_label)
     hull, stable = energies.hull, np.flatnonzero(energies.above == 0)

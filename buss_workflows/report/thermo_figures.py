@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
+from buss_workflows.lattice import Lattice
 from buss_workflows.report.style import COLOURS, figure
 from buss_workflows.thermo.results import Thermodynamics
 from buss_workflows.thermo.search import GroundStates
@@ -188,19 +189,28 @@ def isotherm_figure(conditions: list[Condition]) -> Figure:
     return fig
 
 
+def composition_axes(lattice: Lattice, fractions: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    """The columns of site fractions that fix the composition, with their axis labels."""
+    free: list[int] = []
+    for column in reversed(range(len(lattice.columns))):
+        if np.linalg.matrix_rank((fractions - fractions[0])[:, [*free, column]], 1e-6) > len(free):
+            free.append(column)
+    names = [species for _, species in lattice.columns]
+    places = [
+        f" on {sublattice.name} sites" if names.count(s) > 1 else "" for sublattice, s in lattice.columns
+    ]
+    return [(fractions[:, k], f"Site fraction of {names[k]}{places[k]}") for k in free]
+
+
 def hull_figure(ground: GroundStates) -> Figure:
     """Mixing energies along one composition axis, a map over two or more, or a ranking at one composition."""
     states = ground.states
     lattice = states[0].configuration.lattice
-    sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
+    sites = lattice.column_sites
     fractions = np.array([state.composition for state in states]) * len(lattice) / sites
     mixing, above = 1000 * np.array([(state.mixing_energy, state.above_hull) for state in states]).T
     chances, stable = np.array([state.probability for state in states]), above == 0
-    free: list[int] = []
-    for column in reversed(range(len(sites))):
-        if np.linalg.matrix_rank((fractions - fractions[0])[:, [*free, column]], 1e-6) > len(free):
-            free.append(column)
-    labels = [f"Site fraction of {lattice.columns[column][1]}" for column in free]
+    free = composition_axes(lattice, fractions)
     fig, axes = figure(figsize=(3.9, 2.7))
     marks = {
         "c": chances[stable],
@@ -222,16 +232,17 @@ def hull_figure(ground: GroundStates) -> Figure:
         axes.set_xticks(ranks, [str(len(state.configuration)) for state in states[shown]])
         axes.set(xlabel="Lowest structures, by their atoms", ylabel="Above the lowest (meV/atom)")
     elif len(free) == 1:
-        x = fractions[:, free[0]]
+        ((x, label),) = free
         order = np.argsort(x[stable])
         spreads = np.array([1000 * state.spread for state in ground.stable])
         axes.plot(x[~stable], mixing[~stable], ".", color="0.75", ms=2)
         axes.errorbar(x[stable][order], mixing[stable][order], spreads[order], color="k", lw=0.8)
         dots = axes.scatter(x[stable], mixing[stable], **marks)
-        axes.set(xlabel=labels[0], ylabel="Mixing energy (meV/atom)")
+        axes.set(xlabel=label, ylabel="Mixing energy (meV/atom)")
     else:
-        axes.plot(*fractions[~stable][:, free[:2]].T, ".", color="0.75", ms=2)
-        dots = axes.scatter(*fractions[stable][:, free[:2]].T, **marks)
-        axes.set(xlabel=labels[0], ylabel=labels[1], title="Ground states")
+        (x, x_label), (y, y_label) = free[:2]
+        axes.plot(x[~stable], y[~stable], ".", color="0.75", ms=2)
+        dots = axes.scatter(x[stable], y[stable], **marks)
+        axes.set(xlabel=x_label, ylabel=y_label, title="Ground states")
     fig.colorbar(dots, label="Probability of lying on the hull")
     return fig

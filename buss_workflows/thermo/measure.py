@@ -78,7 +78,7 @@ class Recorder:
             for series in (energies, counts, potential, pairs, random, features)
         )
         squares = (potential - potential.mean()) ** 2 / (kB * self.temperature) ** 2 / len(supercell)
-        sites = supercell.n_cells * np.array([len(sub.sites) for sub, _ in supercell.lattice.columns])
+        sites = supercell.n_cells * supercell.lattice.column_sites
         expected = random.mean(axis=0)
         order = np.array(mean_and_error(random - pairs)) / np.where(expected > 0, expected, np.nan)
         frozen = potential.std() < FROZEN

@@ -26,7 +26,7 @@ class PairShells:
             for site in sublattice.sites
         }
         names = np.array([self.species.index(species) for _, species in lattice.columns])
-        self._sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
+        self._sites = lattice.column_sites
         # Bonds of a primitive cell between two columns of the composition, were both at full occupation.
         self._random = np.zeros((len(names), len(names), int(np.prod(self.shape))))
         targets = []

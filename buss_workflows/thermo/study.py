@@ -157,7 +157,7 @@ def plan_study(
     ground = ground_states(model, domain, seed, progress=progress)
     if settings.chemical_potentials == "auto":
         scan = _potential_scan(ground)
-    sites = np.array([len(sublattice.sites) for sublattice, _ in lattice.columns])
+    sites = lattice.column_sites
     stable = np.array([state.composition for state in ground.stable]) * len(lattice) / sites
     if not (asked or scan or cell):
         asked = _default_compositions(stable, np.array([state.mixing_energy for state in ground.stable]))
