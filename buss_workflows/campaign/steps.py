@@ -104,6 +104,9 @@ def _choose(store: Store, record: Document) -> Document:
                 pending=[Configuration.from_dict(domain.lattice, s["configuration"]) for s in pending],
                 count=max(count, 1),
                 labelled=store.training_set()[0],
+                lost=[
+                    Configuration.from_dict(domain.lattice, s["configuration"]) for s in _gave_no_label(store)
+                ],
             )
         picks = selection.picks[:count]
         choice |= {
@@ -124,6 +127,14 @@ def _choose(store: Store, record: Document) -> Document:
         for index, pick in enumerate(picks)
     ]
     return {**choice, "picks": documents}
+
+
+def _gave_no_label(store: Store) -> list[Document]:
+    """The structures that failed, left the lattice or became another configuration."""
+    ended = store.find(["key", "configuration", "result.key"], state=["labelled", "off lattice", "failed"])
+    return [
+        structure for structure in ended if (structure.get("result") or {}).get("key") != structure["key"]
+    ]
 
 
 def _prediction(energy: float | None, uncertainty: float | None) -> Document | None:

@@ -165,6 +165,7 @@ def live_progress(store: "Store") -> Iterator[Callable[[], None]]:
             progress.update(
                 bar, description=title, total=row["picked"] or None, completed=row["picked"] - left
             )
+        progress.tasks[0].finished_time = None  # a full bar would stop the clock for good
         due = started + 30 * (time.monotonic() - started)  # watching takes a thirtieth of a core at most
 
     with progress:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 import psutil
 from fireworks import FWorker
 from fireworks.core import rocket
+from tqdm import tqdm
 
 from buss_workflows.campaign.server import PrivateServer
 from buss_workflows.workflow import tasks  # noqa: F401  (loaded once, before the workers fork)
@@ -41,6 +43,7 @@ def work(assignment: Assignment, name: str, log: Path) -> None:
     os.chdir(assignment.folder)
     sys.path.append(str(assignment.folder))  # a calculator may live beside the campaign file
     rocket.PRINT_FW_JSON = False
+    tqdm.set_lock(threading.RLock())  # its default is a semaphore, which a stopped worker would leak
     env = {**assignment.env, "buss_process": this_process()}
     fworker = FWorker(name, query={"spec.buss.campaign_id": assignment.campaign_id}, env=env)
     with PrivateServer(assignment.private) if assignment.private else contextlib.nullcontext():
@@ -49,7 +52,9 @@ def work(assignment: Assignment, name: str, log: Path) -> None:
         pause = SHORTEST_PAUSE
         while Observer().running(assignment.supervisor):
             if launchpad.fireworks.find_one({**fworker.query, "state": "READY"}, ["_id"]):
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a rocket would catch the exit, and fizzle
                 rocket.Rocket(launchpad, fworker, None).run()
+                signal.signal(signal.SIGTERM, lambda *_: sys.exit())
                 launchpad.backup_launch_data.clear()
                 pause = SHORTEST_PAUSE
             else:
