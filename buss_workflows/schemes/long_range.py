@@ -17,11 +17,16 @@ SPRING_DECAYS = (
 )  # stiffness falls with these powers of length: a nearly isotropic solid, and a soft one
 SPRING_REACH = 1.75  # in nearest-neighbour distances
 CONTACT_DECAY = 12  # an atom's size pushes on its nearest neighbours only
+PAIR_REACH = 1.15  # of the nearest pairs, in the shortest one's length
 SMEARING = 1.5  # inverse width of a Gaussian charge, per nearest-neighbour distance
 
 
 class LongRange:
-    """The kernels of one lattice: strain for each of `SPRING_DECAYS`, then electrostatics."""
+    """The kernels of one lattice: strain for each of `SPRING_DECAYS`, electrostatics, and five of shear.
+
+    The last are the nearest pairs weighted by their direction. A cell whose
+    order differs by direction relaxes its shape, and gains an energy that goes with their square.
+    """
 
     def __init__(self, lattice: Lattice) -> None:
         self.lattice = lattice
@@ -32,14 +37,17 @@ class LongRange:
         for sub, start in zip(lattice.sublattices, starts, strict=False):
             n = len(sub.species)
             self.values[list(sub.sites), :n, start : start + n - 1] = site_functions(n)[1:].T
+        self._lives_on = self.values[self.changing].any(axis=1)
         self._set_springs()
         self._set_waves()
+        self._set_shears()
         # Scale each kernel so that it varies over the Brillouin zone as the nearest pairs of fcc do.
         sampled = self._kernels(np.random.default_rng(0).random((32, 3)) - 0.5)
         variation = np.abs(sampled - sampled.mean(axis=1, keepdims=True) * np.eye(len(self.changing))) ** 2
         self.units = np.sqrt(12 * variation.sum(axis=3).mean(axis=(1, 2)))
         self.units = np.maximum(self.units, 0.1 * np.abs(sampled).max(axis=(1, 2, 3)) + 1e-12)
-        self._zone = lru_cache(maxsize=max(16, 20_000 // len(self.changing) ** 2))(self._find_zone)
+        self.units[3:] = np.linalg.norm(self.units[3:])  # shears turn into each other, so they share a unit
+        self._zone = lru_cache(maxsize=max(4, 2000 // len(self.changing) ** 2))(self._find_zone)
 
     def terms(self, supercell: Supercell, occupations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For occupations (structures, sites) of one supercell: the mean of each site function
@@ -49,22 +57,22 @@ class LongRange:
             len(occupations), supercell.n_cells, len(self.lattice), -1
         )
         fields = fields[:, :, self.changing]
-        lives_on = self.values[self.changing].any(axis=1)
-        means = fields.sum(axis=(1, 2)) / (supercell.n_cells * lives_on.sum(axis=0))
-        fields = fields - means[:, None, None] * lives_on
-        points, kernels = self._zone(supercell.form.astype(np.int64).tobytes())
-        phases = np.exp(-2j * np.pi * points @ supercell.offsets.T) / supercell.n_cells
-        waves = (phases @ fields.reshape(*fields.shape[:2], -1)).reshape(fields.shape)
-        pushed = (kernels @ waves[:, None]).reshape(len(waves), len(kernels), -1, waves.shape[-1])
-        energies = waves.conj().reshape(len(waves), 1, -1, waves.shape[-1]).swapaxes(2, 3) @ pushed
-        return means, energies.real / len(self.changing)
+        means = fields.sum(axis=(1, 2)) / (supercell.n_cells * self._lives_on.sum(axis=0))
+        fields = (fields - means[:, None, None] * self._lives_on).transpose(0, 3, 1, 2)
+        phases, kernels = self._zone(supercell.form.astype(np.int64).tobytes())
+        waves = phases @ fields  # (structures, functions, wave vectors, sites)
+        products = waves.conj()[:, :, None, :, :, None] * waves[:, None, :, :, None, :]
+        energies = (products.reshape(-1, len(kernels)) @ kernels).real.reshape(*products.shape[:3], -1)
+        return means, energies.transpose(0, 3, 1, 2) / len(self.changing)
 
     def _find_zone(self, form_bytes: bytes) -> tuple[np.ndarray, np.ndarray]:
-        """The wave vectors that fit a supercell, in reciprocal coordinates, and the kernels there."""
+        """For the wave vectors that fit a supercell: their phases in its cells, and each kernel as a column."""
         form = np.frombuffer(form_bytes, np.int64).reshape(3, 3)
-        points = np.indices(form.diagonal()).reshape(3, -1).T @ np.linalg.inv(form).T
+        box = np.indices(form.diagonal()).reshape(3, -1).T
+        points = box @ np.linalg.inv(form).T
         points -= np.rint(points)
-        return points, self._kernels(points) / self.units[:, None, None, None]
+        kernels = self._kernels(points).reshape(len(self.units), -1).T / self.units
+        return np.exp(-2j * np.pi * points @ box.T) / len(box), kernels
 
     def _kernels(self, points: np.ndarray) -> np.ndarray:
         """(kernels, points, changing sites, changing sites)"""
@@ -88,7 +96,8 @@ class LongRange:
         )
         shifts = weights[..., None] * np.exp(-1j * waves @ self.lattice.primitive.positions[self.changing].T)
         coulomb = shifts.conj().swapaxes(1, 2) @ shifts - 2 * self._sharpness / np.sqrt(np.pi) * np.eye(n)
-        return np.stack([*strain, coulomb])
+        shears = np.exp(2j * np.pi * points @ self._pair_offsets.T) @ self._pair_tables.reshape(5, -1, n * n)
+        return np.stack([*strain, coulomb, *shears.reshape(5, -1, n, n)])
 
     def _set_springs(self) -> None:
         """Tabulate the springs' energy as a quadratic form in the sites' sizes and displacements."""
@@ -124,6 +133,26 @@ class LongRange:
                 table[index] += near[rows].T @ (stiffness * far)[rows]
             uniform.append(strained.T @ (stiffness * strained) / 2)
         self._uniform = _relaxed(np.array(uniform), n)  # at zero wave vector the cell relaxes too
+
+    def _set_shears(self) -> None:
+        lattice, n = self.lattice, len(self.changing)
+        spacing = (2**0.5 * lattice.primitive.cell.volume / n) ** (
+            1 / 3
+        )  # no packing has its neighbours farther
+        pairs = []
+        for index, site in enumerate(self.changing):
+            sites, distances = lattice.neighbours(site, PAIR_REACH * spacing)
+            changes = lattice.n_species[sites[:, 3]] > 1
+            near = changes & (distances <= PAIR_REACH * distances[changes].min(initial=np.inf))
+            pairs += [(index, *other) for other in sites[near]]
+        first, offsets, second = np.split(np.array(pairs), [1, 4], axis=1)
+        first, second, positions = first[:, 0], second[:, 0], lattice.primitive.positions
+        vectors = offsets @ lattice.cell + positions[second] - positions[self.changing[first]]
+        x, y, z = (vectors / np.linalg.norm(vectors, axis=1)[:, None]).T
+        weights = [x * y, y * z, z * x, (x * x - y * y) / 2, (3 * z * z - 1) / 12**0.5]
+        self._pair_offsets, group = np.unique(offsets, axis=0, return_inverse=True)
+        self._pair_tables = np.zeros((5, len(self._pair_offsets), n, n))
+        self._pair_tables[:, group, first, np.searchsorted(self.changing, second)] = weights
 
     def _nearest(self, site: int, reach: float) -> float:
         distances = self.lattice.neighbours(site, reach)[1]

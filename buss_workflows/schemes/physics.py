@@ -18,6 +18,15 @@ from buss_workflows.learning.species import Label, arrangements
 from buss_workflows.schemes.long_range import LongRange
 
 ENVIRONMENT_DECAY = 6
+# Each hidden term's order in the site functions, and the log of its usual width over the energies' scatter.
+HIDDEN = (
+    (2, -1.0),  # strain in stiff springs
+    (2, -1.0),  # strain in soft springs
+    (2, -1.0),  # electrostatics
+    (2, -2.2),  # composition squared
+    (3, -2.0),  # strain times composition
+    (4, -2.0),  # relaxation of the cell's shape
+)
 MOST_HIDDEN = 60  # functions of one hidden term
 MOST_BASIS = 64  # atoms of a primitive cell for which long-range terms are summed
 SHAPES, SHUFFLES = 16, 4  # of one batch of stand-ins
@@ -47,9 +56,8 @@ class Physics:
         owner = np.repeat(np.arange(len(orbits)), [len(orbit.decorations) for orbit in orbits])
         components = _cluster_components(orbits, owner, np.array([len(labels) for labels in classes]))
 
-        # Hidden terms: strain with two kinds of spring, electrostatics, composition squared, strain by composition.
         terms, hidden, self._sums = [], [], []
-        for term, order in enumerate((2, 2, 2, 2, 3) if self.long_range else ()):
+        for term, (order, _) in enumerate(HIDDEN if self.long_range else ()):
             labels = list(combinations_with_replacement(range(starts[-1]), order))
             if len(labels) <= MOST_HIDDEN:
                 terms += [term] * len(labels)
@@ -60,7 +68,7 @@ class Physics:
                 )
         term_of = np.array(terms, int)
         if terms:
-            effects: list[Effect] = [(1.0, -1.0, 0.7), (term_of == 3, -1.2, 0.0), (term_of == 4, -1.0, 0.0)]
+            effects: list[Effect] = [(1.0, 0.0, 0.7), ([HIDDEN[term][1] for term in terms], 1.0, 0.0)]
             effects += [(term_of == term, 0.0, 1.0) for term, _ in self._sums]
             components.append(
                 Component(slice(len(classes), None), effects, 1.0 * (term_of[:, None] == term_of))
@@ -74,10 +82,12 @@ class Physics:
         if self.long_range is None or not self._sums:
             return np.zeros((len(occupations), 0))
         means, pairs = self.long_range.terms(supercell, occupations)
+        shears = pairs[:, 3:].reshape(len(means), 5, -1)
         tensors = [
-            *pairs.swapaxes(0, 1),
+            *pairs[:, :3].swapaxes(0, 1),
             means[:, :, None] * means[:, None],
             pairs[:, 1, :, :, None] * means[:, None, None],
+            shears.swapaxes(1, 2) @ shears,
         ]
         return np.hstack([tensors[term].reshape(len(means), -1) @ sums for term, sums in self._sums])
 
