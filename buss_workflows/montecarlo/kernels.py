@@ -57,7 +57,7 @@ class Scoring(NamedTuple):
 
 
 @inner
-def _random(seed: int) -> tuple[int, int]:
+def _random(seed: u64) -> tuple[u64, u64]:
     """SplitMix64: the next state and 64 random bits."""
     seed += u64(0x9E3779B97F4A7C15)
     bits = (seed ^ (seed >> u64(30))) * u64(0xBF58476D1CE4E5B9)
@@ -66,7 +66,7 @@ def _random(seed: int) -> tuple[int, int]:
 
 
 @inner
-def _below(bits: int, limit: int) -> int:
+def _below(bits: u64, limit: int) -> u64:
     return ((bits & u64(0xFFFFFFFF)) * u64(limit)) >> u64(32)
 
 
