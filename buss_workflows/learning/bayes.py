@@ -15,7 +15,7 @@ SAMPLES = 24
 DESCENT = 12
 # Mean and standard deviation of: the log of noise over scatter, and the exponents of `Noise`.
 LEVEL = (-2.0, 1.0)
-SHRINK = (0.4, 0.2)
+SHRINK = (0.5, 0.15)  # independent local misfits average out as a square root
 GROWTH = (0.4, 0.08)  # narrow: a steeper law gives up on high energies for little gain at low ones
 EXCESS_UNIT = 0.1  # of the predicted scatter
 MOST_MEMBERS = 400

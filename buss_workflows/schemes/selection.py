@@ -31,6 +31,7 @@ from buss_workflows.schemes.survival import Survival
 THRIFT = 0.25
 CAUTION = 3  # gain counts with this power of the chance of an energy, since the gain of a doubtful region is inflated
 GROUND_STATE_SHARE = 0.2  # of a `variance` batch
+LARGE_SHARE = 0.5  # of the rest, in cells of over half the largest size
 SMALL_CELLS = 200
 RANDOM_CELLS = 200
 BULK_SHARE = 0.5  # of the relevance; the rest goes to the annealed cells
@@ -178,7 +179,12 @@ def _least_variance(
     groups = [
         (share, block * survival(block)[:, None]) for (share, _), block in zip(matter, features, strict=True)
     ]
-    picks, shares = _informative(model, rows, groups, count, costs, len(given))
+    # Tiny cells agree with each other and err alike, which only large ones can reveal.
+    large = np.flatnonzero(rows.periods[len(given) :] > domain.sizes[-1] * len(domain.lattice) / 2)
+    turns = np.tile(costs, (count, 1))
+    if len(large) >= count:
+        turns[: int(LARGE_SHARE * count), len(given) + np.setdiff1d(range(len(candidates)), large)] = np.inf
+    picks, shares = _informative(model, rows, groups, count, turns, len(given))
     return [
         (candidates[i], f"removes {share:.1%} of the variance that matters")
         for i, share in zip(picks, shares, strict=True)
