@@ -22,7 +22,6 @@ ALLOYS = {
     "Cu-Au": (bulk("Cu", a=3.8), ["Cu", "Au"]),
     "Ni-Pt": (bulk("Ni", a=3.7), ["Ni", "Pt"]),
     "Cu-Ag-Au": (bulk("Cu", a=3.95), ["Cu", "Ag", "Au"]),
-    "Ni-Cu-Pd-Ag": (bulk("Cu", a=3.8), ["Ni", "Cu", "Pd", "Ag"]),
 }
 MAX_ATOMS = 24
 RELAXATIONS = 100
@@ -101,9 +100,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--plot", type=Path, help="where to write the figure, without a suffix")
     arguments = parser.parse_args()
-    print(
-        "| Alloy | Scheme | RMSE at 20 | at 50 | at 100 | Cost of 100 | Relaxations to match `buss` at 100 | Their cost | Covered |"
-    )
+    print("| Alloy | Scheme | RMSE at 20 | 50 | 100 | Cost of 100 | To match `buss` | Its cost | Covered |")
     print("|---|---|---|---|---|---|---|---|---|")
     panels = {}
     for name in arguments.alloys:

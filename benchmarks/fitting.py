@@ -62,8 +62,9 @@ def main():
                 1000
                 * np.sqrt(np.mean((features[-HELD_OUT:] @ members.mean(axis=0) - targets[-HELD_OUT:]) ** 2))
             )
+        ours, theirs = seconds
         print(
-            f"| {size} | {seconds[0]:.2f} | {seconds[1]:.2f} | {seconds[1] / seconds[0]:.0f} | {errors[0]:.2f} | {errors[1]:.2f} |"
+            f"| {size} | {ours:.2f} | {theirs:.2f} | {theirs / ours:.0f} | {errors[0]:.2f} | {errors[1]:.2f} |"
         )
 
 

@@ -85,6 +85,7 @@ def _replay_schemes(campaign: Path, paths: tuple[Path, ...], output: Path, optio
         options["seeds"],
         options["count"],
         selection,
+        settings.prior_model(),
         progress=True,
     )
     write_csv(output / "curves.csv", [row for curves in results for row in curves.rows()])

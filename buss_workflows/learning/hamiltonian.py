@@ -40,7 +40,7 @@ def sample(
             trial = trial + step * scaled(momentum)
             trial_value, trial_gradient = energy(trial)
             momentum = momentum - step / 2 * scaled(trial_gradient)
-        chance = np.exp(min(0.0, before - trial_value - momentum @ momentum / 2))
+        chance = np.exp(np.minimum(0.0, before - trial_value - momentum @ momentum / 2))
         if rng.random() < chance:
             point, value, gradient = trial, trial_value, trial_gradient
         step *= np.exp(0.3 * (chance - ACCEPTANCE))

@@ -58,7 +58,7 @@ def lasso_path(gram: np.ndarray, moments: np.ndarray, penalties: np.ndarray) -> 
     size = done = 0
     while done < len(penalties) and penalties[done] >= penalty:
         done += 1
-    entering = np.argmax(np.abs(gradient))
+    entering = int(np.argmax(np.abs(gradient)))
     for _ in range(50 * n + 50):
         if done == len(penalties):
             return path

@@ -32,13 +32,13 @@ class ProductCovariance:
         width = max(len(labels[0]) for labels in classes)
         places, factors, weights = [], [], []
         for group in np.unique(groups):
-            entries = np.flatnonzero(np.equal(groups, group))
+            entries = np.flatnonzero(np.equal(groups, group)).tolist()
             lengths = np.array([len(classes[i]) for i in entries])
             firsts = np.array([classes[i][0] for i in entries])
             every = np.concatenate([classes[i] for i in entries])
             pairs = (firsts[:, None] * n_functions + every).reshape(-1, firsts.shape[1])
             factors.append(np.pad(pairs, [(0, 0), (0, width - firsts.shape[1])], constant_values=-1))
-            places.append((entries[:, None] * self.size + np.repeat(entries, lengths)).ravel())
+            places.append((np.array(entries)[:, None] * self.size + np.repeat(entries, lengths)).ravel())
             weights.append(np.tile(1 / np.repeat(lengths, lengths), len(entries)))
         self._terms = np.concatenate(places), np.concatenate(factors), np.concatenate(weights)
 

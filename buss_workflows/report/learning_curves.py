@@ -25,13 +25,11 @@ def plot_replay(results: Sequence[Curves]) -> Figure:
 
 
 def plot_panels(systems: Mapping[str, Sequence[Curves]]) -> Figure:
-    """The errors of several systems, two to a row."""
-    fig, axes = figure(ncols=min(2, len(systems)), nrows=(len(systems) + 1) // 2, squeeze=False)
-    for ax, (name, results) in zip(axes.flat, systems.items(), strict=False):
+    """The errors of several systems, side by side."""
+    fig, axes = figure(ncols=len(systems), squeeze=False)
+    for ax, (name, results) in zip(axes.flat, systems.items(), strict=True):
         _draw_errors(ax, results)
         ax.set_title(name)
-    for ax in axes.flat[len(systems) :]:
-        ax.remove()
     axes[0, 0].legend()
     return fig
 

@@ -17,7 +17,7 @@ from buss_workflows.lattice import Configuration
 from buss_workflows.learning.bootstrap import bootstrap_committee, single_lasso
 from buss_workflows.schemes.bayesian import bayesian_committee
 from buss_workflows.schemes.physics import physics_of
-from buss_workflows.schemes.settings import SelectionSettings, resolve_scheme
+from buss_workflows.schemes.settings import BAYESIAN, SelectionSettings, resolve_scheme
 
 # Matrices here are small, so threads only slow BLAS down; and one thread rounds alike on any number of cores.
 one_blas_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
@@ -94,7 +94,7 @@ def fit_generation(
 def check_prior(prior: ClusterExpansion, space: ClusterSpace, scheme: str | None) -> None:
     if not isinstance(prior, ClusterExpansion):
         raise InputError("prior: give a model, such as ClusterExpansion.load('model.json').")
-    if scheme in ("buss", "rgs"):
+    if resolve_scheme(scheme) not in BAYESIAN:
         raise InputError(f"prior: the scheme {scheme} runs as published, without one; use variance.")
     if prior.space.lattice != space.lattice:
         raise InputError(

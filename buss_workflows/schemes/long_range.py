@@ -68,7 +68,7 @@ class LongRange:
     def _find_zone(self, form_bytes: bytes) -> tuple[np.ndarray, np.ndarray]:
         """For the wave vectors that fit a supercell: their phases in its cells, and each kernel as a column."""
         form = np.frombuffer(form_bytes, np.int64).reshape(3, 3)
-        box = np.indices(form.diagonal()).reshape(3, -1).T
+        box = np.indices(form.diagonal().tolist()).reshape(3, -1).T
         points = box @ np.linalg.inv(form).T
         points -= np.rint(points)
         kernels = self._kernels(points).reshape(len(self.units), -1).T / self.units
@@ -140,7 +140,7 @@ class LongRange:
             1 / 3
         )  # no packing has its neighbours farther
         pairs = []
-        for index, site in enumerate(self.changing):
+        for index, site in enumerate(self.changing.tolist()):
             sites, distances = lattice.neighbours(site, PAIR_REACH * spacing)
             changes = lattice.n_species[sites[:, 3]] > 1
             near = changes & (distances <= PAIR_REACH * distances[changes].min(initial=np.inf))

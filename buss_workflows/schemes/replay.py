@@ -8,13 +8,13 @@ import numpy as np
 from ase import Atoms
 from numpy.typing import ArrayLike
 
-from buss_workflows.clusters import ClusterSpace
+from buss_workflows.clusters import ClusterExpansion, ClusterSpace
 from buss_workflows.errors import InputError
 from buss_workflows.lattice import Configuration
 from buss_workflows.schemes.fitting import fit_generation, labelled_rows
 from buss_workflows.schemes.records import estimated_cost
 from buss_workflows.schemes.selection import distinct_rows, propose
-from buss_workflows.schemes.settings import SCHEMES, SelectionSettings, resolve_scheme
+from buss_workflows.schemes.settings import BAYESIAN, SCHEMES, SelectionSettings, resolve_scheme
 
 HELD_OUT = 0.25
 
@@ -68,6 +68,7 @@ def replay(
     seeds: int = 5,
     most: int = 100,
     settings: SelectionSettings | None = None,
+    prior: ClusterExpansion | None = None,
     progress: bool = False,
 ) -> list[Curves]:
     """Hold a quarter out, start every scheme from the same random structures, and let it pick up to `most`.
@@ -101,9 +102,8 @@ def replay(
         held_out, scores = rows.take(test), []
         for size in sizes:
             known = rows.take(train)
-            model = fit_generation(
-                space, known.configurations, targets[train] * known.sizes, scheme, settings, seed
-            )
+            totals, cheap = targets[train] * known.sizes, prior if scheme in BAYESIAN else None
+            model = fit_generation(space, known.configurations, totals, scheme, settings, seed, cheap)
             predicted, sigmas = model.predict(held_out)
             errors = predicted - targets[test] * held_out.sizes
             rmse = np.sqrt(np.mean((errors / held_out.sizes) ** 2))

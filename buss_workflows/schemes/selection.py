@@ -199,7 +199,7 @@ def _informative(
     costs: np.ndarray | None = None,
     given: int = 0,
 ) -> tuple[list[int], list[float]]:
-    root = np.linalg.qr(model.deviations, mode="r").T
+    root = np.asarray(np.linalg.qr(model.deviations, mode="r")).T
     relevance = sum(share * (z := features @ root).T @ z / len(features) for share, features in matter)
     noise = model.noise.sigma(rows.features, rows.periods)
     return most_informative(rows.features @ root, noise, np.asarray(relevance), count, costs, given)

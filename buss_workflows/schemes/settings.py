@@ -10,6 +10,7 @@ Scheme = Literal["variance", "buss", "rgs", "random"]
 Regressor = Literal["lasso", "elastic_net", "ridge", "ard"]
 SCHEMES: tuple[str, ...] = get_args(Scheme)
 DEFAULT_SCHEME: Scheme = "variance"
+BAYESIAN = ("variance", "random")  # the schemes that use our fitter
 
 
 def resolve_scheme(scheme: str | None) -> str:

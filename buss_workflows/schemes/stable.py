@@ -30,8 +30,8 @@ def predicted_ground_states(
     features = model.space.feature_matrix(structures)
     points, energies = features[:, model.space.orders == 1], features @ model.mean
     corners: dict[bytes, int] = {}  # of structures that the model cannot tell apart, the first
-    for index in np.flatnonzero(lower_hull(points, energies) <= SAME_ENERGY):
-        corners.setdefault((points[index].round(8) + 0.0).tobytes(), int(index))
+    for index in np.flatnonzero(lower_hull(points, energies) <= SAME_ENERGY).tolist():
+        corners.setdefault((points[index].round(8) + 0.0).tobytes(), index)
     known = len(labelled)
     mixtures = np.vstack([np.ones(known), points[:known].T])
     new = []

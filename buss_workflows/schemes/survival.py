@@ -35,7 +35,7 @@ class Survival:
         widths = np.where(
             space.orders > 1, np.minimum(nearest / np.maximum(space.diameters, 1e-9), 1) ** 2, 1.0
         )
-        widths *= BY_FEATURES / max(np.linalg.norm(widths * features.std(axis=0)), 1e-9)
+        widths *= BY_FEATURES / max(float(np.linalg.norm(widths * features.std(axis=0))), 1e-9)
         self._centre = features.mean(axis=0)
         self._axes = np.column_stack(
             [BY_ENERGY[1] * mixing / max((features @ mixing).std(), 1e-6), np.diag(widths)]
