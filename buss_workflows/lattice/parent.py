@@ -65,9 +65,8 @@ class Lattice:
         self.sites = tuple(allowed[i] for i in kept)
         self.labels = tuple(kinds[i][1] for i in kept)
         self.kinds = ids[kept]
-        self.primitive = Atoms(
-            [site[0] for site in self.sites], atoms.positions[kept], cell=self.cell, pbc=True
-        )
+        positions = symmetry.symmetrised(self.cell, atoms.positions[kept], self.kinds, symprec)
+        self.primitive = Atoms([site[0] for site in self.sites], positions, cell=self.cell, pbc=True)
         self.fractions = self.primitive.positions @ self.inverse_cell
         self.rotations, self.translations = symmetry.operations(
             self.cell, self.fractions, self.kinds, symprec

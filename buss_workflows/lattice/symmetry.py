@@ -54,3 +54,16 @@ def basis_images(
         image[:, 3] = np.linalg.norm((gaps - gaps.round()) @ cell, axis=2).argmin(axis=1)
         image[:, :3] = gaps[np.arange(len(fractions)), image[:, 3]].round()
     return images
+
+
+def symmetrised(cell: np.ndarray, positions: np.ndarray, kinds: np.ndarray, symprec: float) -> np.ndarray:
+    """Positions averaged over the space group, so that a file's 0.333 is a third in the cells that are relaxed."""
+    fractions = positions @ np.linalg.inv(cell)
+    rotations, translations = operations(cell, fractions, kinds, symprec)
+    moves = np.zeros_like(fractions)
+    for image, rotation, translation in zip(
+        basis_images(cell, fractions, rotations, translations), rotations, translations, strict=True
+    ):
+        moves[image[:, 3]] += fractions @ rotation.T + translation - image[:, :3] - fractions[image[:, 3]]
+    moves = (moves - moves.mean(axis=0)) @ cell / len(rotations)
+    return positions + moves if np.abs(moves).max() > 1e-7 else positions
