@@ -1,5 +1,6 @@
 """The verbs for users' own calculations: import, fit and predict."""
 
+import os
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -41,6 +42,8 @@ def check_output(output: Path | None, *inputs: Path) -> None:
     """Fail before the work, not after it."""
     if output and not output.absolute().parent.is_dir():
         raise InputError(f"{output}: there is no folder {output.parent}; make it first.")
+    if output and not os.access(output if output.exists() else output.absolute().parent, os.W_OK):
+        raise InputError(f"{output}: you may not write there; choose another place for the output.")
     if output and output.exists() and any(output.samefile(path) for path in inputs):
         raise InputError(f"{output} is also an input; choose another name for the output.")
 
@@ -196,15 +199,17 @@ def fit(campaign: Path, paths: tuple[Path, ...], output: Path, choose: bool, **o
 
     for target in (output, options["report"]):
         check_output(target, campaign, *paths)
+    if options["report"] and options["report"].resolve() == output.resolve():
+        raise InputError(f"{output} is named for both the model and --report; give them different names.")
     settings = load_settings(campaign, need_relax=False)
-    space = settings.space()
+    space, prior = settings.space(), settings.prior_model()
     configurations, energies, provenance = read_labels(settings, paths, options)
     if choose:
         cutoffs = schemes.choose_cutoffs(space.lattice, configurations, energies, progress=True)
         space = ClusterSpace(space.lattice, cutoffs)
     with working(f"Fitting {len(space)} functions to {len(energies)} structures"):
         model = schemes.fit_generation(
-            space, configurations, energies, settings.scheme, settings.selection, settings.seed
+            space, configurations, energies, settings.scheme, settings.selection, settings.seed, prior
         )
     model.provenance |= provenance | {"cutoffs_chosen_by": "cross-validation" if choose else "campaign file"}
     model.save(output)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from buss_workflows.cli.campaign import FILE, launchpad_option
+from buss_workflows.cli.data import check_output
 
 
 def _formulas(
@@ -107,6 +108,7 @@ def thermo(
         cell = read_structures(domain.lattice, structure)[-1][0]
     folder = output or source.parent / "thermo"
     folder.mkdir(parents=True, exist_ok=True)
+    check_output(folder / "study.json")
     study = run_study(model, domain, settings, seed, cell, progress=True)
     write_study(study, folder)
     click.echo("\n".join([*study_summary(study), f"Wrote tables, structures and figures to {folder}"]))

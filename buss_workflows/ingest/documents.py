@@ -57,8 +57,11 @@ def json_values(path: Path) -> Iterator[Any]:
 
 
 def _is_calculation(value: Any) -> bool:
-    return isinstance(value, dict) and any(
-        key in value for key in ("structure", "sites", "calcs_reversed", "energy")
+    if not isinstance(value, dict):
+        return False
+    sites = value.get("sites")  # a model's lattice has this key too, for lists of species
+    return any(key in value for key in ("structure", "calcs_reversed", "energy")) or (
+        isinstance(sites, list) and all(isinstance(site, dict) for site in sites)
     )
 
 

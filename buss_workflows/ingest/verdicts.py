@@ -157,7 +157,7 @@ def judge(
                 record.configuration.key = mapped[1]
                 _, energy, kept, source = min(best[mapped[1]] for best in usable if mapped[1] in best)
                 if kept != number:
-                    gap = 1000 * (record.energy / len(record.configuration) - energy)
+                    gap = round(1000 * (record.energy / len(record.configuration) - energy), 1) + 0.0  # no -0
                     record.verdict, record.reason = (
                         "duplicate",
                         f"the same structure as {source} ({gap:+.1f} meV/atom)",

@@ -3,14 +3,17 @@
 import csv
 import gzip
 import json
+import os
 
 import numpy as np
 import pytest
 from ase.build import bulk
 from ase.io import read, write
 from campaigns import buss, shared_server, write_campaign
+from click.testing import CliRunner
 
 from buss_workflows.campaign import open_campaign, open_store
+from buss_workflows.cli.main import main
 from buss_workflows.clusters import ClusterExpansion
 from buss_workflows.lattice import Domain, Lattice
 from buss_workflows.relax import RelaxSettings, relax_with_ase
@@ -138,3 +141,35 @@ def test_an_input_is_never_overwritten(tmp_path, relaxed):
     campaign = write_campaign(tmp_path)
     assert "also an input" in buss("fit", campaign, relaxed, "-o", relaxed, fails=True)
     assert "at least 2" in buss("fit", campaign, campaign, "-o", tmp_path / "m.json", fails=True)
+
+
+def test_fit_corrects_the_campaigns_prior(tmp_path, relaxed):
+    clusters = {"cutoffs": [7.5, 5.0, 4.0]}
+    buss("fit", write_campaign(tmp_path, clusters=clusters), relaxed, "-o", tmp_path / "cheap.json")
+    write(tmp_path / "few.extxyz", read(relaxed, ":14"))
+    others = read(relaxed, "14:")
+    exact = np.array([atoms.get_potential_energy() for atoms in others])
+
+    def error(name, **settings):
+        buss(
+            "fit",
+            write_campaign(tmp_path / name, clusters=clusters, **settings),
+            tmp_path / "few.extxyz",
+            "-o",
+            tmp_path / "m",
+        )
+        return np.abs(ClusterExpansion.load(tmp_path / "m").predict(others)[0] - exact).mean()
+
+    assert error("guided", prior=str(tmp_path / "cheap.json")) < error("alone")
+    assert "TypeError" not in buss("predict", tmp_path / "m", tmp_path / "m", relaxed)
+
+
+def test_outputs_that_cannot_be_kept_are_refused_before_the_work(tmp_path, relaxed, monkeypatch):
+    def fit(*more):
+        arguments = ["fit", write_campaign(tmp_path), relaxed, "-o", tmp_path / "m.json", *more]
+        return CliRunner().invoke(main, list(map(str, arguments))).output
+
+    assert "different names" in fit("--report", tmp_path / "m.json")
+    monkeypatch.setattr("os.access", lambda path, mode: mode != os.W_OK)  # root may write anywhere
+    assert "may not write" in fit()
+    assert not (tmp_path / "m.json").exists()
