@@ -14,7 +14,7 @@ from buss_workflows.report.style import save
 from buss_workflows.report.tables import write_csv
 from buss_workflows.report.thermo_figures import study_figures
 from buss_workflows.thermo.results import Thermodynamics
-from buss_workflows.thermo.study import Study
+from buss_workflows.thermo.study import Study, reduced_formula
 
 NAMED_STATES = 8
 
@@ -24,7 +24,7 @@ def study_summary(study: Study) -> list[str]:
     ground = study.ground_states
     stable = sorted(ground.stable, key=lambda state: -state.probability)
     names = ", ".join(
-        f"{state.configuration.formula} ({state.probability:.0%})" for state in stable[:NAMED_STATES]
+        f"{reduced_formula(state.configuration)} ({state.probability:.0%})" for state in stable[:NAMED_STATES]
     )
     more = f" and {len(stable) - NAMED_STATES} more" if len(stable) > NAMED_STATES else ""
     lines = [
@@ -32,7 +32,7 @@ def study_summary(study: Study) -> list[str]:
         f"Cells of up to {ground.enumerated_atoms} atoms were enumerated, and up to {ground.annealed_atoms} searched.",
     ]
     lines += [
-        f"The ground state changes with μ({species}) between {low:.3f} and {high:.3f} eV."
+        f"μ({species}) from {low:.3f} to {high:.3f} eV spans the ground states."
         for species, (low, high) in ground.chemical_potentials.items()
     ]
     for condition in study.conditions:

@@ -20,7 +20,10 @@ def large_matrix(lattice: Lattice, period: np.ndarray, atoms: int) -> np.ndarray
     for length in side * np.linspace(0.75, 1.35, 61):
         own = primitive * np.rint(length / np.linalg.norm(primitive, axis=1))[:, None]
         candidates += [np.rint(target @ np.linalg.inv(cell)) for target in (length * np.eye(3), own)]
-        candidates.append(np.diag(np.rint(length / np.linalg.norm(cell, axis=1))))
+    # A period longer than `side` stays single along that vector, and the others grow to make up the atoms.
+    lengths = np.linalg.norm(cell, axis=1)
+    for length in np.geomspace(lengths.min(), max(1.35 * side, lengths.min()), 121):
+        candidates.append(np.diag(np.maximum(np.rint(length / lengths), 1)))
     multiples = np.unique([m for m in candidates if abs(np.linalg.det(m)) > 0.5], axis=0).astype(int)
 
     def penalty(matrix: np.ndarray) -> float:

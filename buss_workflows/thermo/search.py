@@ -49,7 +49,7 @@ class GroundStates:
     states: list[State]
     enumerated_atoms: int  # every cell up to this size was tried
     annealed_atoms: int
-    # Chemical potentials, against the first species of the sublattice, between which the ground state changes.
+    # Chemical potentials, against the first species of the sublattice, that span every ground state.
     chemical_potentials: dict[str, list[float]] = field(default_factory=dict)
 
     @property
@@ -97,6 +97,7 @@ def ground_states(
         cell for n in range(1, limit + 1) if len(domain.compositions(n)) for cell in domain.supercells(n)
     ]
     found, rng, console = _Lowest(), np.random.default_rng(seed), Console(stderr=True)
+    progress = progress and console.is_terminal
     with ThreadPoolExecutor(available_cores()) as pool:
         results = pool.map(lambda cell: list(_best_of(model, domain, cell)), shapes)
         for best in track(
@@ -216,11 +217,13 @@ class _Lowest:
 
 
 def _potential_ranges(lattice: Lattice, hull: Hull) -> dict[str, list[float]]:
-    ranges = {}
-    for column, (sublattice, species) in enumerate(lattice.columns):
-        first = column - sublattice.species.index(species)
-        if column != first and np.abs(hull.axes[:, column]).sum() > 1e-6:
-            slopes = hull.slopes[:, column] - hull.slopes[:, first]
-            margin = max(0.1 * np.ptp(slopes), 0.05)
-            ranges[species] = [float(slopes.min() - margin), float(slopes.max() + margin)]
+    """For the sublattices whose composition is free. On the others, the hull fixes no potential."""
+    ranges, unit = {}, np.eye(len(lattice.columns))
+    for sublattice in lattice.sublattices:
+        first, *others = (k for k, (owner, _) in enumerate(lattice.columns) if owner is sublattice)
+        exchanges = unit[others] - unit[first]
+        if np.allclose(exchanges @ hull.axes.T @ hull.axes, exchanges, atol=1e-4):
+            for species, slopes in zip(sublattice.species[1:], exchanges @ hull.slopes.T, strict=True):
+                margin = max(0.1 * np.ptp(slopes), 0.05)
+                ranges[species] = [float(slopes.min() - margin), float(slopes.max() + margin)]
     return ranges

@@ -31,6 +31,10 @@ MAX_COMPOSITIONS = 3  # studied by default
 POTENTIALS = 7  # in an automatic scan
 AGREEMENT = 0.02  # peaks this close, as a share of the temperature, agree whatever their errors
 SAME_ENERGY = 5e-4  # eV per atom
+NOT_FREE = (
+    "chemical_potentials: the model's compositions keep a fixed ratio or a constraint, which a semi-grand run "
+    "would break. Give compositions instead."
+)
 
 
 @dataclass
@@ -157,6 +161,10 @@ def plan_study(
     ground = ground_states(model, domain, seed, progress=progress)
     if settings.chemical_potentials == "auto":
         scan = _potential_scan(ground)
+    named = {species for potentials in scan for species in potentials}
+    for sublattice in lattice.sublattices:
+        if named & set(sublattice.species) and set(sublattice.species[1:]) - set(ground.chemical_potentials):
+            raise InputError(NOT_FREE)
     sites = lattice.column_sites
     stable = np.array([state.composition for state in ground.stable]) * len(lattice) / sites
     if not (asked or scan or cell):
@@ -205,9 +213,13 @@ def plan_study(
     return {"ground_states": ground.to_dict(), "jobs": jobs}
 
 
+def reduced_formula(configuration: Configuration) -> str:
+    return str(Formula(configuration.formula).reduce()[0])
+
+
 def _label(start: Configuration, potentials: dict[str, float] | None) -> str:
     if potentials is None:
-        return str(Formula(start.formula).reduce()[0])
+        return reduced_formula(start)
     return ", ".join(f"μ({species}) = {value:.4g} eV" for species, value in potentials.items())
 
 
@@ -233,7 +245,7 @@ def _potential_scan(ground: GroundStates) -> list[dict[str, float]]:
         raise InputError(
             f"chemical_potentials: `auto` scans one variable, so give the values. The hull suggests {hint}."
             if ranges
-            else "chemical_potentials: the model knows only one composition, so a semi-grand run has no meaning."
+            else NOT_FREE
         )
     ((species, (low, high)),) = ranges.items()
     return [{species: value} for value in np.linspace(low, high, POTENTIALS).round(4).tolist()]

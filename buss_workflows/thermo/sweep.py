@@ -65,7 +65,8 @@ def thermodynamics(
         raise InputError("A run needs at least 20 sweeps and one shell.")
     start = model.space.lattice.locate(atoms)
     pool = ThreadPoolExecutor(workers or available_cores())
-    with Progress(console=Console(stderr=True), disable=not progress, transient=True) as bar:
+    console = Console(stderr=True)
+    with Progress(console=console, disable=not (progress and console.is_terminal), transient=True) as bar:
         task = bar.add_task(progress if isinstance(progress, str) else "Sampling", total=len(given))
         run = _Sweep(
             model, start, seed, chemical_potentials, sweeps, shells, pool, lambda n: bar.advance(task, n)

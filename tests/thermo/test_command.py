@@ -37,7 +37,7 @@ def test_the_manual_page_runs(model):
 
 
 def test_semi_grand_runs_follow_the_field(model):
-    assert thermo(model, "--mu", "au=-0.3", "--mu", "Au=0.3").exit_code == 0
+    assert thermo(model, "--mu", "au=-0.3", "--mu", "Au=0.3").output.startswith("Ground states")
     curves = pd.read_csv(model.parent / "thermo" / "curves.csv").sort_values("temperature")
     assert curves.groupby("condition")["fraction_Au"].first().tolist() == pytest.approx([0, 1], abs=0.01)
     assert (model.parent / "thermo" / "isotherms.png").exists()

@@ -94,3 +94,28 @@ def test_compositions_are_read_per_sublattice():
     )
     with pytest.raises(buss.InputError, match="no Fe"):
         site_fractions(oxide, {"Fe": 1})
+
+
+@pytest.mark.parametrize("atoms", [200, 1728])
+def test_a_long_thin_ground_state_still_fills_the_large_cell(atoms):
+    lattice = buss.Lattice(bulk("Cu"), [["Cu", "Au"]])
+    for period in (
+        np.diag([1, 1, 29]),
+        [[1, 0, 0], [0, 1, 0], [0, 0, 50]],
+        [[1, 0, 0], [0, 5, 2], [0, 0, 11]],
+    ):
+        assert len(lattice.supercell(large_matrix(lattice, np.array(period), atoms))) == pytest.approx(
+            atoms, rel=0.35
+        )
+
+
+def test_a_semi_grand_run_may_not_break_a_constraint():
+    lattice = buss.Lattice(bulk("MgO", "rocksalt", a=4.2), [["Mg", "Al", "X"], ["O"]])
+    space = buss.ClusterSpace(lattice, [3.1])
+    model = buss.ClusterExpansion(space, np.random.default_rng(0).normal(0, 0.01, len(space)))
+    assert buss.ground_states(model, buss.Domain(lattice, 4)).chemical_potentials.keys() == {"Mg", "Al"}
+    neutral = buss.Domain(lattice, 8, constraints=["2*Mg + 3*Al = 2*O"])
+    assert buss.ground_states(model, neutral).chemical_potentials == {}
+    for potentials in ("auto", [{"Al": 0.1}]):
+        with pytest.raises(buss.InputError, match="would break"):
+            run_study(model, neutral, ThermoSettings(chemical_potentials=potentials))
