@@ -28,7 +28,10 @@ def export(store: Store, folder: Path) -> dict[str, Table]:
 
     def write(name: str, frames: list[Atoms], records: list[Document]) -> None:
         labelled = [_labelled(atoms, record) for atoms, record in zip(frames, records, strict=True)]
-        ase.io.write(folder / name, labelled, format="extxyz")
+        if labelled:
+            ase.io.write(folder / name, labelled, format="extxyz")
+        else:  # ASE cannot read an empty file
+            (folder / name).unlink(missing_ok=True)
 
     write("structures.extxyz", [configuration.atoms() for configuration in configurations], fitted)
     astray = [structure for structure in structures if structure["state"] == "off lattice"]

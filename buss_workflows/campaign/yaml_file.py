@@ -27,7 +27,9 @@ class YamlFile:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         if self.path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: a settings file has at most {MAX_BYTES // 1000} kB.")
+            raise InputError(
+                f"{path}: a settings file has at most {MAX_BYTES // 1000} kB; is this the right file?"
+            )
         reader = YAML()
         reader.max_depth = MAX_DEPTH
         try:
@@ -40,6 +42,8 @@ class YamlFile:
             raise InputError(f"{path}: a value cannot be read as YAML; put text in quotes.") from None
         if not isinstance(self._tree, dict):
             raise InputError(f"{path}:1 expected lines of the form `key: value`.")
+        if self._tree.get("kind") == "buss cluster expansion":
+            raise InputError(f"{path}: this is a model; give a campaign file here.")
         self._values = 0
         self.data: dict[str, Any] = self._plain(self._tree, ())
 

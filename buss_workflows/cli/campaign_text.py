@@ -108,7 +108,11 @@ def show_status(summary: dict[str, Any], campaign: Path) -> None:
             click.secho(f"{name} has not started.", bold=True)
     if summary["labelled"]:
         closing = summary["cv_error"]
-        score = "" if closing is None else f" The closing fit cross-validates at {_mev(closing)} meV/atom."
+        score = (
+            ""
+            if closing is None
+            else f" The closing fit, which adds the last batch, cross-validates at {_mev(closing)} meV/atom."
+        )
         click.echo(
             f"{summary['labelled']} structures are labelled, in {summary['core_hours']:.3g} core-hours.{score}"
         )

@@ -160,16 +160,20 @@ def test_a_job_cancelled_before_its_rocket_is_recovered_and_bare_qlaunch_finishe
     def run(*words):
         return command(*words, cwd=home, env=cluster[1]).stdout
 
+    until(lambda: not run("squeue", "-h"))
     write_campaign(home, name="bare", selection={"initial": 2, "batch": 1})
     run("buss", "submit", "campaign.yaml", "-l", "my_launchpad.yaml")
     edit(home / "my_qadapter.yaml", home / "sleepy.yaml", pre_rocket="sleep 600")
-    job = re.search(r"job_id is (\d+)", run("qlaunch", "-r", "-q", "sleepy.yaml", "singleshot"))[1]
+    run("qlaunch", "-r", "-q", "sleepy.yaml", "singleshot")
+    (job,) = run("squeue", "-h", "-o", "%A").split()
     assert "1 RESERVED" in run("buss", "recover", "campaign.yaml")
     run("scancel", job)
     until(lambda: not run("squeue", "-h"))
     assert f"job {job} has left the queue" in run("buss", "recover", "campaign.yaml")
     for _ in range(2):  # at one look a second, qlaunch can look in the instant between two steps
-        print(run("qlaunch", "-r", "rapidfire", "-m", "50", "--sleep", "1").count("job_id is"), "jobs")
+        print(
+            run("qlaunch", "-r", "rapidfire", "-m", "50", "--sleep", "1").count("Launching a rocket"), "jobs"
+        )
         until(lambda: not run("squeue", "-h"))
     assert json.loads(run("buss", "status", "campaign.yaml", "--json"))["finished"]
 

@@ -77,7 +77,8 @@ def test_export_agrees_with_the_calculator(finished, tmp_path):
     assert features @ coefficients == pytest.approx([model.energy(atoms) / len(atoms) for atoms in ideal])
     table = pd.read_csv(tmp_path / "structures.csv")
     assert (table["core_hours"] > 0).all() and table["folder"].str.endswith(tuple(table["name"])).all()
-    assert len(pd.read_csv(tmp_path / "history.csv")) == 3
+    assert len(pd.read_csv(tmp_path / "history.csv")) == 3 and not (tmp_path / "off_lattice.extxyz").exists()
+    assert "this is a model" in buss("plan", tmp_path / "model.json", fails=True)
 
 
 def test_a_raised_budget_extends_a_campaign_as_if_it_had_been_there(finished, tmp_path, launchpad):
