@@ -5,7 +5,6 @@ python benchmarks/acquisition.py held-out                   two shifts that play
 """
 
 import sys
-from pathlib import Path
 
 import pandas as pd
 from materials_project import (
@@ -20,6 +19,7 @@ from materials_project import (
     structures,
 )
 
+from buss_workflows.report.shift_files import write_error_curves
 from buss_workflows.shift import acquire, replay
 from buss_workflows.shift.learning_curves import CURVES, forest_errors
 from buss_workflows.shift.problem import pose
@@ -58,16 +58,21 @@ def summarise(curves, rivals):
         print(f"{strategy} with 15 picks minus qbc with 30: {gap.mean():.1f} ± {gap.sem():.1f} meV/atom")
 
 
+def alloy_run(seed, others):
+    extra = sample(structures(OTHERS), others, seed) if others else []
+    train, pool = described(structures(ALLOYS) + extra), described(structures(POOL))
+    # The combination is as costly as qbc and nearly repeats it, so it runs once.
+    strategies = [name for name in CURVES if name != "umap+qbc" or seed == 0]
+    curves = replay(train, pool, TARGET, 100, strategies, seeds=[seed], within="alloys")
+    return pd.concat([curves, at_once(train, pool, seed, within="alloys")])
+
+
 def alloys(others="1000", folder=None):
-    pool, runs = described(structures(POOL)), []
-    for seed in SEEDS:
-        extra = sample(structures(OTHERS), int(others), seed) if int(others) else []
-        train = described(structures(ALLOYS) + extra)
-        runs += [replay(train, pool, TARGET, 100, CURVES, seeds=[seed], within="alloys")]
-        runs += [at_once(train, pool, seed, within="alloys")]
-        if folder:
-            pd.concat(runs).to_csv(Path(folder) / f"alloys_{others}.csv", index=False)
-    summarise(pd.concat(runs), ["qbc", "umap"])
+    curves = pd.concat([alloy_run(seed, int(others)) for seed in SEEDS])
+    summarise(curves, ["qbc", "umap"])
+    if folder:
+        curves.attrs["target"] = TARGET
+        write_error_curves(curves[curves.strategy != AT_ONCE], folder)
 
 
 def new_formulas(seed):

@@ -38,7 +38,7 @@ def run(*words, folder=None):
         process = psutil.Popen(command)
         while process.poll() is None:
             peak = max(peak, memory(process))
-            time.sleep(0.05)
+            time.sleep(0.25)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)

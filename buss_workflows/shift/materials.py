@@ -15,11 +15,13 @@ from ase.data import atomic_numbers
 
 from buss_workflows.errors import InputError
 from buss_workflows.lattice.structure_files import frames
+from buss_workflows.shift.descriptors import DESCRIPTORS
 from buss_workflows.shift.tables import find_column, read_table
 
 FORMULA_COLUMNS = ("formula", "composition", "pretty_formula", "formula_pretty", "chemical_formula")
 NAME_COLUMNS = ("name", "material_id", "id", "mp_id", "jid", "entry_id", "file")
 LONGEST_FORMULA = 300
+OWN_FEATURES = 10  # a table with this many numeric columns is one of features, whatever else it holds
 _TABLE = re.compile(r"\.(csv|tsv|tab|txt)(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _NOT_STRUCTURES = re.compile(r"^\.|\.(md|rst|log|png|pdf|html|py|sh|ya?ml)$", re.IGNORECASE)
 
@@ -224,9 +226,12 @@ def _read_table(path: Path) -> Materials:
     materials = Materials(str(path), read_table(path))
     if len(materials) == 0:
         raise InputError(f"{path}: it has a header but no rows.")
-    if (files := materials.column("file")) is None:
+    files = materials.column("file")
+    if files is None or set(materials.table.columns) & set(DESCRIPTORS):
         return materials
     names = [_text(name) for name in files]
+    if materials.table.shape[1] > OWN_FEATURES and not any(os.path.isfile(path.parent / n) for n in names):
+        return materials  # a table of features that only names its files
     items = [_file(path.parent / name)[-1][1] for name in names]
     return _with_table(_from_structures(str(path), items, names), materials.table)
 

@@ -12,14 +12,13 @@ import pandas as pd
 from buss_workflows.errors import InputError
 from buss_workflows.shift.descriptors import DESCRIPTORS
 from buss_workflows.shift.features import SPACE_GROUP_COLUMNS, describe, failure_lines
-from buss_workflows.shift.materials import NAME_COLUMNS, Materials, as_materials
+from buss_workflows.shift.materials import NAME_COLUMNS, OWN_FEATURES, Materials, as_materials
 from buss_workflows.shift.pruning import uncorrelated, varies
 from buss_workflows.shift.risk import feature_importance
 from buss_workflows.shift.subspace import inside, subspace_column
 from buss_workflows.shift.tables import is_numeric, key, numbers
 
 FEWEST_ROWS = 10
-OWN_FEATURES = 10  # a table with formulas and this many other numeric columns is a table of features
 LARGEST = 1e30
 _DESCRIPTOR = {key(name): name for name in DESCRIPTORS}
 _BOOKKEEPING = {key(name) for name in (*NAME_COLUMNS, *SPACE_GROUP_COLUMNS, "row", "index")}

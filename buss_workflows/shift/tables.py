@@ -19,6 +19,9 @@ SEPARATORS = ",;\t|"
 MOST_COLUMNS = 5000
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "none", "null", "-", "--", "?", "—", "–"}
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_CSV = {"keep_default_na": False, "na_values": [""], "index_col": False, "skipinitialspace": True}
+if pd.__version__.startswith("2."):  # its default parser can miss the last digit, which changes a forest
+    _CSV["float_precision"] = "round_trip"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+"
 
 
@@ -53,14 +56,8 @@ def read_table(path: Path) -> pd.DataFrame:
         with text() as file, warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             for _ in range(skipped):
                 file.readline()
-            options = {
-                "keep_default_na": False,
-                "na_values": [""],
-                "index_col": False,
-                "skipinitialspace": True,
-            }
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                table = pd.read_csv(file, sep=separator, **options)
+                table = pd.read_csv(file, sep=separator, **_CSV)
     except UnicodeDecodeError:
         raise InputError(f"{path}: it is not UTF-8 text. Save it as CSV UTF-8.") from None
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error, EOFError) as error:

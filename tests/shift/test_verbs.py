@@ -10,6 +10,7 @@ from manual import run_page
 
 from buss_workflows import shift
 from buss_workflows.cli import shift as verbs
+from buss_workflows.shift.materials import as_materials
 
 HOSTILE = "=1+1<script>$\\x$"
 
@@ -79,6 +80,7 @@ def test_featurize_reads_a_folder_or_a_table_of_files(tmp_path):
         and list(table.y) == [2, 1]
         and len(set(table) & set(shift.DESCRIPTORS)) == 1
     )
+    assert as_materials(tmp_path / "f.csv").structures is None  # its file column is only a name now
 
 
 def test_a_replay_on_a_pool_draws_every_curve(files, tmp_path):
