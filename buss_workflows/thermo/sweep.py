@@ -27,6 +27,7 @@ METHODS = ("cooling", "heating", "tempering")
 SMALL_CELL = 128  # sites that can change; up to here replicas exchange freely, and tempering is the default
 SWEEPS, STEPS = 2000, 1_000_000  # a default run is at least both
 WANTED_SAMPLES, MAX_EXTENSIONS = 200, 3  # a default run doubles until it has this many independent samples
+GOOD_ENOUGH = 0.01  # or until its heat capacity has this error, in k_B per site
 LEAD_SHARE = 0.25  # of a run's length, for carrying the state on to the next temperature
 REFINEMENTS, FINEST = 3, 0.004
 MAX_TEMPERATURES = 2000
@@ -202,7 +203,7 @@ class _Sweep:
                     raise InterruptedError
                 recorder.advance(chain)
             point = recorder.point()
-            if point.equilibrated and point.independent_samples >= WANTED_SAMPLES:
+            if point.independent_samples >= WANTED_SAMPLES or point.heat_capacity[1] < GOOD_ENOUGH:
                 break
         self.advance(1)
         return point, chain.configuration

@@ -86,25 +86,31 @@ def find_peaks(points: list[Point], sites: int) -> list[Span]:
         slopes = [way[np.cumprod(values[way] <= values[top]).astype(bool)] for way in ways]
         saddle = max((way[values[way].argmin()] for way in slopes), key=lambda low: values[low])
         prominence = values[top] - values[saddle]
-        # The tallest peak is the noisiest, and no less real for it.
-        noise = np.hypot(errors[top] if peaks else min(errors[top], 0.1 * values[top]), errors[saddle])
-        if prominence < max(4 * noise, 0.12 * values[top], SMALLEST_PEAK):
+        if prominence < max(0.12 * values[top], SMALLEST_PEAK):
             continue
         left, right = (int(way[values[way] <= values[top] - prominence / 2][0]) for way in slopes)
-        for peak in peaks:
-            first, second = points[peak.tops[0]], points[top]
-            if abs(np.log(first.temperature / second.temperature)) < NEARBY and not (
-                resolved(first) and resolved(second)
-            ):
-                peak.tops, peak.left, peak.right = (
-                    [*peak.tops, top],
-                    min(peak.left, left),
-                    max(peak.right, right),
-                )
-                break
-        else:
+        clear = prominence > 4 * np.hypot(errors[top], errors[saddle])
+        near = [
+            p for p in peaks if abs(np.log(points[p.tops[0]].temperature / points[top].temperature)) < NEARBY
+        ]
+        if not near:
+            # A top is noisiest at a real transition, so the energy that it releases may vouch for it.
+            mean, error = _secant(points[left], points[right], sites)
+            clear |= mean - values[saddle] > max(4 * np.hypot(error, errors[saddle]), SMALLEST_PEAK)
+        if clear and near and not (resolved(points[near[0].tops[0]]) and resolved(points[top])):
+            peak = near[0]
+            peak.tops, peak.left, peak.right = [*peak.tops, top], min(peak.left, left), max(peak.right, right)
+        elif clear:
             peaks.append(Span([top], left, right))
     return peaks
+
+
+def _secant(cold: Point, hot: Point, sites: int) -> tuple[float, float]:
+    """The mean heat capacity between two points, from their energies, and its error."""
+    scale = sites * kB * (hot.temperature - cold.temperature)
+    return (hot.potential[0] - cold.potential[0]) / scale, np.hypot(
+        hot.potential[1], cold.potential[1]
+    ) / scale
 
 
 def resolved(point: Point) -> bool:

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import buss_workflows as buss
 from buss_workflows.lattice import Configuration
 from buss_workflows.thermo import Thermodynamics
 from buss_workflows.thermo.series import equilibration, mean_and_error
+from buss_workflows.thermo.transitions import find_peaks
 
 SQUARE = Atoms("Cu", cell=[2.5, 2.5, 20], pbc=True)
 J = 0.01
@@ -140,3 +142,17 @@ def test_a_transient_is_dropped_and_a_drift_is_flagged():
 def test_bad_temperatures_are_refused(temperatures):
     with pytest.raises(buss.InputError, match="temperatures"):
         buss.thermodynamics(ising_model(SQUARE, J), SQUARE, temperatures)
+
+
+def test_a_noisy_top_is_a_peak_only_if_the_energy_confirms_it():
+    temperatures = np.arange(1, 12) * 100.0
+    capacities, errors = np.full(11, 0.1), np.full(11, 0.005)
+    capacities[[2, 5, 8]], errors[[2, 5, 8]] = [0.9, 0.6, 0.6], [0.02, 0.3, 0.3]
+    steps = np.full(10, 0.1)
+    steps[[1, 2, 7]] = [0.5, 0.5, 1.0]  # nothing is released at 600 K
+    energies = np.cumsum([0, *steps]) * 100 * kB
+    points = [
+        SimpleNamespace(temperature=t, heat_capacity=(c, e), potential=(u, 1e-5), independent_samples=10)
+        for t, c, e, u in zip(temperatures, capacities, errors, energies, strict=True)
+    ]
+    assert [peak.tops for peak in find_peaks(points, 1)] == [[2], [8]]
