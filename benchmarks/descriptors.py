@@ -10,7 +10,7 @@ from materials_project import OTHERS, POOL, print_table, sample, structures
 from buss_workflows.shift import featurize
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from matminer_oracle import matminer_descriptors
+from matminer_oracle import matminer_descriptors, with_long_cutoff
 
 SIZES = [(1, 4), (5, 16), (17, 56), (57, 500)]
 
@@ -26,10 +26,20 @@ for low, high in SIZES:
     atoms = [a for a in chosen if low <= len(a) <= high]
     (ours, fast), (theirs, slow) = timed(featurize, atoms), timed(matminer_descriptors, atoms)
     gaps = np.abs(ours - theirs).max(axis=1, skipna=False)
-    odd += [(a.info["material_id"], gap) for a, gap in zip(atoms, gaps, strict=True) if not gap <= 1e-6]
+    odd += [a for a, gap in zip(atoms, gaps, strict=True) if not gap <= 1e-6]
     rows.append(
-        [f"{low} to {max(map(len, atoms))}", len(atoms), f"{gaps.max():.0e}", f"{slow:.0f}", f"{fast:.2f}"]
+        [
+            f"{low} to {max(map(len, atoms))}",
+            len(atoms),
+            f"{gaps[gaps <= 1e-6].max():.0e}",
+            f"{slow:.0f}",
+            f"{fast:.2f}",
+        ]
     )
     rows[-1].append(f"{slow / fast:.0f}")
-print_table(["Atoms", "Structures", "Largest difference", "matminer, ms", "Ours, ms", "Ratio"], rows)
-print("Over 1e-6, or nan where matminer raises:", odd)
+print_table(
+    ["Atoms", "Structures", "Largest difference under 1e-6", "matminer, ms", "Ours, ms", "Ratio"], rows
+)
+gaps = np.abs(featurize(odd) - with_long_cutoff(odd)).max(axis=1, skipna=False) if odd else []
+rows = [[a.info["material_id"], f"{gap:.0e}"] for a, gap in zip(odd, gaps, strict=True)]
+print_table(["matminer differs or raises", "Difference once its cutoff is 30 Å"], rows)

@@ -1,5 +1,8 @@
 """The 273 descriptors as matminer computes them, and a varied sample of structures to compare on."""
 
+from functools import partialmethod
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 
@@ -36,3 +39,11 @@ def matminer_descriptors(structures):
         list(map(AseAtomsAdaptor.get_structure, structures)), ignore_errors=True, pbar=False
     )
     return pd.DataFrame(np.array(rows, dtype=float), columns=ward.feature_labels())
+
+
+def with_long_cutoff(structures, cutoff=30.0):
+    """matminer tessellates only the atoms within 13 Å, which is too few where a crystal is very open."""
+    from pymatgen.analysis.local_env import VoronoiNN
+
+    with mock.patch.object(VoronoiNN, "__init__", partialmethod(VoronoiNN.__init__, cutoff=cutoff)):
+        return matminer_descriptors(structures)

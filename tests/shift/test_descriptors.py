@@ -5,7 +5,7 @@ from ase import Atoms
 from ase.build import bulk, fcc111, make_supercell
 from hypothesis import given
 from hypothesis import strategies as st
-from matminer_oracle import matminer_descriptors
+from matminer_oracle import matminer_descriptors, with_long_cutoff
 from scipy.spatial import ConvexHull, Voronoi
 
 from buss_workflows.errors import InputError
@@ -67,9 +67,11 @@ def test_a_few_structures_match_matminer():
 def test_materials_project_structures_match_matminer(shared):
     structures = as_materials(shared / "data/mp_alloys/pool_labelled.extxyz.gz").structures[::60]
     structures += as_materials(shared / "data/mp_other/mp18_nonalloy.extxyz.gz").structures[::601]
-    theirs = matminer_descriptors(structures).dropna()
-    assert len(theirs) > 120
-    pd.testing.assert_frame_equal(featurize(structures).loc[theirs.index], theirs, rtol=0, atol=1e-6)
+    ours = featurize(structures)
+    odd = np.flatnonzero(~(np.abs(ours - matminer_descriptors(structures)) <= 1e-6).all(axis=1))
+    assert len(odd) < 6
+    for row in odd:
+        np.testing.assert_allclose(ours.iloc[[row]], with_long_cutoff([structures[row]]), rtol=0, atol=1e-6)
 
 
 def test_formulas_give_the_compositional_descriptors_of_their_structures():
