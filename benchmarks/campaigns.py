@@ -5,6 +5,7 @@ Usage: python benchmarks/campaigns.py [ALLOY ...] [--seeds 5] [--plot docs/image
 
 import argparse
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,9 @@ class Alloy:
 
     def labelled(self, configurations):
         kept = [c for c in configurations if self.energy(c) is not None]
-        self.path.write_text(json.dumps(self.known))
+        partial = self.path.with_suffix(f".{os.getpid()}")
+        partial.write_text(json.dumps(self.known))
+        partial.replace(self.path)
         return kept, np.array([self.energy(c) * len(c) for c in kept])
 
     def thermal_samples(self):

@@ -16,10 +16,9 @@ def most_informative(
     Everything is in coordinates where the coefficients have unit covariance. `candidates` is
     (rows, coordinates), `noise` one sigma for each row, and `relevance` the mean outer product of the
     rows that matter. The first `given` rows are on their way already: they count, but are not returned.
-    `costs` has one value for each row, or one such list for each pick.
     Returns row numbers, best first, and the share of the starting variance that each removes.
     """
-    costs = np.broadcast_to(1.0 if costs is None else costs, (count, len(candidates)))
+    costs = np.ones(len(candidates)) if costs is None else costs
     total = max(float(np.trace(relevance)), 1e-300)
     spread = candidates.copy()  # the candidates times the coefficients' covariance, as it shrinks
     pulled = spread @ relevance
@@ -29,7 +28,7 @@ def most_informative(
     for turn in range(min(given + count, len(candidates))):
         variance = np.maximum(np.einsum("ij,ij->i", spread, candidates), 0) + floor
         gain = np.maximum(np.einsum("ij,ij->i", spread, pulled), 0) / variance
-        best = turn if turn < given else int(np.argmax(np.where(open_rows, gain / costs[turn - given], -1)))
+        best = turn if turn < given else int(np.argmax(np.where(open_rows, gain / costs, -1)))
         open_rows[best] = False
         picks.append(best - given)
         shares.append(float(gain[best] / total))

@@ -43,6 +43,6 @@ def sample(
         chance = np.exp(np.minimum(0.0, before - trial_value - momentum @ momentum / 2))
         if rng.random() < chance:
             point, value, gradient = trial, trial_value, trial_gradient
-        step *= np.exp(0.3 * (chance - ACCEPTANCE))
+        step *= float(np.exp(0.3 * (chance - ACCEPTANCE)))
         points.append(point)
     return np.array(points[WARM_UP:])

@@ -20,7 +20,8 @@ REACHES = (
 MOST_FUNCTIONS = 300
 MOST_STRUCTURES = 600  # a random sample of larger sets decides
 GROWTH = 1.5  # each longer cutoff has at least this many times the functions of its order
-WORTHWHILE = 0.98  # more functions must bring the error down to this share
+PARSIMONY = 0.05  # the error counts times the functions to this power: twice as many must remove 3% of it
+NEGLIGIBLE = 1e-5  # eV/atom
 
 
 def choose_cutoffs(
@@ -63,7 +64,7 @@ def choose_cutoffs(
                     model = fit_generation(
                         space, rows.configurations, totals, None, SelectionSettings(), seed
                     )
-                    scores[rungs] = model.cv_error or 0.0
+                    scores[rungs] = ((model.cv_error or 0.0) + NEGLIGIBLE) * len(space) ** PARSIMONY
             return scores[rungs]
 
         best = (min(1, len(ladders[0]) - 1), *[0] * (len(ladders) - 1))
@@ -74,7 +75,7 @@ def choose_cutoffs(
                 for order, ladder in enumerate(ladders)
                 for rung in range(best[order] + 1, min(best[order] + 3, len(ladder)))
             ]
-            better = [step for step in steps if score(step) < WORTHWHILE * score(best) - 1e-6]
+            better = [step for step in steps if score(step) < score(best)]
             if not better:
                 return cutoffs(best)
             best = min(better, key=score)

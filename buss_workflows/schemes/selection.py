@@ -31,7 +31,9 @@ from buss_workflows.schemes.survival import Survival
 THRIFT = 0.25
 CAUTION = 3  # gain counts with this power of the chance of an energy, since the gain of a doubtful region is inflated
 GROUND_STATE_SHARE = 0.2  # of a `variance` batch
-LARGE_SHARE = 0.5  # of the rest, in cells of over half the largest size
+# The most informative cells are tiny or extreme, and err alike. Typical large ones tie the model to the bulk.
+TYPICAL_SHARE = 0.4
+SAFE = 0.7  # the least chance of an energy for a typical cell
 SMALL_CELLS = 200
 RANDOM_CELLS = 200
 BULK_SHARE = 0.5  # of the relevance; the rest goes to the annealed cells
@@ -99,7 +101,13 @@ def select(
         visited = [c for anneal in anneals for c in (anneal.lowest, *anneal.thermal)]
         trials = [c for anneal in anneals for _, c in anneal.uncertain]
         candidates = [c for c in chain(small, visited, trials) if is_new(c, offered)]
-        candidates += islice(random_structures(domain, offered, rng), RANDOM_CELLS + count)
+        drawn = list(islice(random_structures(domain, offered, rng), RANDOM_CELLS + count))
+        large = [c for c in drawn if c.supercell.n_cells > domain.sizes[-1] / 2]
+        typical = list(compress(large, survival(model.space.feature_matrix(large)) > SAFE))[
+            : int(TYPICAL_SHARE * count)
+        ]
+        choices += [(c, "typical large cell, drawn at random") for c in typical]
+        candidates += [c for c in drawn if c not in typical]
         given = [*pending, *(c for c, _ in choices)]
         matter = [(BULK_SHARE, bulk_samples(model, domain, settings, rng)), (1 - BULK_SHARE, visited)]
         choices += _least_variance(model, domain, survival, given, candidates, matter, count - len(choices))
@@ -179,12 +187,7 @@ def _least_variance(
     groups = [
         (share, block * survival(block)[:, None]) for (share, _), block in zip(matter, features, strict=True)
     ]
-    # Tiny cells agree with each other and err alike, which only large ones can reveal.
-    large = np.flatnonzero(rows.periods[len(given) :] > domain.sizes[-1] * len(domain.lattice) / 2)
-    turns = np.tile(costs, (count, 1))
-    if len(large) >= count:
-        turns[: int(LARGE_SHARE * count), len(given) + np.setdiff1d(range(len(candidates)), large)] = np.inf
-    picks, shares = _informative(model, rows, groups, count, turns, len(given))
+    picks, shares = _informative(model, rows, groups, count, costs, len(given))
     return [
         (candidates[i], f"removes {share:.1%} of the variance that matters")
         for i, share in zip(picks, shares, strict=True)
