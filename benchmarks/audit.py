@@ -15,9 +15,9 @@ from pathlib import Path
 
 import pandas as pd
 import psutil
-from materials_project import ALLOYS, OTHERS, POOL, TARGET, described, print_table, structures
+from materials_project import ALLOYS, OTHERS, POOL, TARGET, print_table, structures
 
-from buss_workflows.shift.problem import pose
+from buss_workflows.shift import featurize
 from buss_workflows.shift.two_sample import ALARM, shift_p_value
 from buss_workflows.shift.validation import auroc
 
@@ -56,10 +56,10 @@ def run(*words, folder=None):
 
 
 def splits():
-    table, found = described(structures(ALLOYS)), []
-    for seed in range(100):
+    table, found = featurize(structures(ALLOYS)), []
+    for seed in range(200):
         pool = table.sample(frac=(0.1, 0.3, 0.5, 0.7)[seed % 4], random_state=seed)
-        found.append(shift_p_value(*pose(table.drop(pool.index), pool, TARGET).compared(), 0))
+        found.append(shift_p_value(table.drop(pool.index).to_numpy(), pool.to_numpy(), seed))
     p = pd.Series(found)
     print_table(
         ["Splits", "Alarms", "p under 0.05", "Mean p"],

@@ -108,7 +108,7 @@ def audit(
         votes = committee_votes(problem, own, seed, progress)
         found = risk_of(problem, votes)
         stage("Comparing the pool with the training data")
-        p_value = shift_p_value(*compared, seed)
+        p_value = shift_p_value(*problem.compared(pruned=False), seed)
         mapped = map_features(*compared, problem.kept_names, seed)
         training_rows = mapped.training_rows if p_value <= ALARM else []
         groups = _space_groups(problem, seed, progress)
@@ -130,7 +130,7 @@ def audit(
         p_value,
         large,
         describe_clusters(table[inside], training_rows, *compared, problem.kept_names),
-        feature_ranges(problem.train.x[problem.train.inside], problem.pool.x[inside], problem.names),
+        feature_ranges(*problem.compared(pruned=False), problem.names),
         _element_coverage(problem, values),
         _group_coverage(groups, inside, values),
         validation,

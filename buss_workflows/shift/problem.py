@@ -54,9 +54,10 @@ class Problem:
     def kept_names(self) -> list[str]:
         return [self.names[column] for column in self.kept]
 
-    def compared(self) -> tuple[np.ndarray, np.ndarray]:
-        """The pruned features of the training rows and the candidates in the subspace."""
-        return self.train.x[self.train.inside][:, self.kept], self.pool.x[self.pool.inside][:, self.kept]
+    def compared(self, pruned: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """The features of the training rows and the candidates in the subspace."""
+        columns = self.kept if pruned else slice(None)
+        return self.train.x[self.train.inside][:, columns], self.pool.x[self.pool.inside][:, columns]
 
 
 def pose(

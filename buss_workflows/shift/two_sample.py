@@ -15,7 +15,8 @@ def shift_p_value(train: np.ndarray, pool: np.ndarray, seed: int) -> float:
     """How often a random split of the same rows looks as shifted, by the strongest of several signs.
 
     The signs are candidates whose neighbours are candidates, small groups made of candidates alone, and a
-    feature whose mean, ranks or tails differ.
+    feature whose mean, ranks or tails differ. Give every feature: pruning that knew the split would raise
+    false alarms.
     """
     rng = np.random.default_rng(seed)
     train, pool = (rows[rng.permutation(len(rows))[:MOST_ROWS]] for rows in (train, pool))
@@ -33,8 +34,10 @@ def shift_p_value(train: np.ndarray, pool: np.ndarray, seed: int) -> float:
             *(np.abs(_standardised(view).T.astype(np.float32) @ splits).max(axis=0) for view in views),
         ]
     )
-    strongest = _standardised(signs.T.astype(float)).max(axis=1)
-    return float(np.mean(strongest >= strongest[0] - 1e-6))
+    # Signs compete by rank, so that one with a long tail masks no other. Their sizes only break ties.
+    sizes = _standardised(signs.T.astype(float)).round(4)
+    strongest = (rankdata(sizes, "min", axis=0) + sizes / 100).max(axis=1)
+    return float(np.mean(strongest >= strongest[0]))
 
 
 def _standardised(x: np.ndarray) -> np.ndarray:
