@@ -46,9 +46,10 @@ class Chain(NamedTuple):
 
 
 class Scoring(NamedTuple):
-    factor: np.ndarray  # (counts, rank): the spread is |counts @ factor|
+    factor: np.ndarray  # (counts, rank), lower triangular: the spread is |counts @ factor|
     deviation: np.ndarray  # (2, rank) counts @ factor, now and for the trial
     change: np.ndarray  # (counts,) scratch
+    changed: np.ndarray  # (counts + 3,) scratch
     running: np.ndarray  # (lanes + 1,) scratch
     scores: np.ndarray  # (keep,) log spread - tilt * energy, highest first
     rows: np.ndarray  # (keep,) each score's row of `kept`
@@ -117,12 +118,21 @@ def _add_counts(tables: Tables, scoring: Scoring, lanes: np.ndarray, centre: int
 def _trial_variance(scoring: Scoring) -> float:
     now, trial = scoring.deviation[0], scoring.deviation[1]
     _copy(now, trial)
-    for count in range(len(scoring.change)):
-        change = float(scoring.change[count])
-        if change:
-            scoring.change[count] = 0
-            for k in range(len(trial)):
-                trial[k] += change * scoring.factor[count, k]
+    changed, found = scoring.changed, u64(0)
+    for count in range(1, len(scoring.change)):
+        changed[found] = count
+        found += u64(scoring.change[count] != 0)
+    for spare in range(u64(3)):
+        changed[found + spare] = 0  # the number of cells, which no move changes
+    scoring.change[0] = 0
+    # Four rows at a time, and only as far as the triangular factor is filled.
+    factor, change = scoring.factor, scoring.change
+    for first in range(u64(0), found, u64(4)):
+        a, b, c, d = changed[first], changed[first + u64(1)], changed[first + u64(2)], changed[first + u64(3)]
+        p, q, r, s = float(change[a]), float(change[b]), float(change[c]), float(change[d])
+        change[a] = change[b] = change[c] = change[d] = 0
+        for k in range(min(u64(len(trial)), (u64(max(a, b, c, d)) | u64(31)) + u64(1))):
+            trial[k] += p * factor[a, k] + q * factor[b, k] + r * factor[c, k] + s * factor[d, k]
     variance = 0.0
     for k in range(len(trial)):
         variance += trial[k] * trial[k]

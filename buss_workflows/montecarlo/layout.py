@@ -48,15 +48,15 @@ def tables_for(masks: Masks, supercell: Supercell, weights: np.ndarray) -> Table
         centre_groups=masks.centre_groups,
         block_entries=np.searchsorted(blocks[firsts], np.arange(len(masks.full) + 1)).astype(np.uint64),
         steps=steps[firsts].astype(np.int32),
-        full=_aligned(masks.full),
-        keep=_aligned(keep),
-        weights=_aligned(np.where(masks.lane_targets, weights[masks.lane_targets], 0.0)),
+        full=aligned(masks.full),
+        keep=aligned(keep),
+        weights=aligned(np.where(masks.lane_targets, weights[masks.lane_targets], 0.0)),
         group_end=masks.group_end,
         group_targets=masks.group_targets,
     )
 
 
-def _aligned(array: np.ndarray) -> np.ndarray:
+def aligned(array: np.ndarray) -> np.ndarray:
     """A copy that starts on a cache line."""
     room = np.empty(array.nbytes + 64, np.uint8)
     start = -room.ctypes.data % 64

@@ -18,7 +18,7 @@ from buss_workflows.lattice.ideal import read_ideal
 from buss_workflows.lattice.parent import element
 from buss_workflows.montecarlo.bits import LANES
 from buss_workflows.montecarlo.kernels import Chain, Scoring, walk
-from buss_workflows.montecarlo.layout import grid_images, slots_for, tables_for
+from buss_workflows.montecarlo.layout import aligned, grid_images, slots_for, tables_for
 from buss_workflows.montecarlo.masks import masks_for
 
 ANNEAL_STAGES = 200
@@ -182,17 +182,16 @@ class MonteCarlo:
     @cached_property
     def _factor(self) -> np.ndarray:
         """The spread is a quadratic form in the cluster counts, so the kernel needs no loop over members."""
-        space, members = self.model.space, self.model.coefficients
-        deviations = (members - members.mean(axis=0)) * len(space.lattice) / np.sqrt(len(members))
-        if len(members) > len(space):
-            deviations = np.linalg.qr(deviations, mode="r")
-        return np.pad((deviations @ space.from_counts).T, [(0, 0), (0, -len(deviations) % 8)]).copy(order="C")
+        space = self.model.space
+        upper = np.linalg.qr(len(space.lattice) * self.model.deviations @ space.from_counts, mode="r")
+        return aligned(np.pad(np.transpose(upper), [(0, 0), (0, -len(upper) % 32)]))
 
     def _new_scoring(self, factor: np.ndarray, keep: int, tilt: float) -> Scoring:
         return Scoring(
             factor,
-            np.zeros((2, factor.shape[1])),
+            aligned(np.zeros((2, factor.shape[1]))),
             np.zeros(len(factor), np.int64),
+            np.zeros(len(factor) + 3, np.uint32),
             np.zeros(self._chain.lanes.shape[1] + 1, np.int64),
             np.full(keep, -np.inf),
             np.arange(keep),
