@@ -10,5 +10,5 @@ def test_the_tutorial_finds_an_octet_ground_state_and_two_transitions(brief, tmp
     variables, _ = run_page("docs/tutorial.md", tmp_path, shorten)
     assert variables["obeys_octet_rule"](variables["lowest"][0])
     peaks = pd.read_csv(tmp_path / "thermo" / "transitions.csv").query("method == 'heating'")["temperature"]
-    assert [peaks.min(), peaks.max()] == pytest.approx([280, 2040], rel=0.25 if brief else 0.1)
+    assert [peaks.min(), peaks.max()] == pytest.approx([285, 1970], rel=0.25 if brief else 0.1)
     assert len(list(tmp_path.glob("figure?.pdf"))) == 4

@@ -10,6 +10,7 @@ from buss_workflows.thermo.measure import Point
 
 SMOOTHING = 1.1  # grid points
 SMALLEST_PEAK = 0.01  # k_B per site
+RIPPLE = 0.04  # of the tallest point, up to 1 k_B per site
 NEARBY = 0.25  # in log T
 WINDOW = 0.03  # in log T; the least reach to each side over which a peak releases its energy
 RESOLVED_SAMPLES = 30
@@ -86,7 +87,7 @@ def find_peaks(points: list[Point], sites: int) -> list[Span]:
         slopes = [way[np.cumprod(values[way] <= values[top]).astype(bool)] for way in ways]
         saddle = max((way[values[way].argmin()] for way in slopes), key=lambda low: values[low])
         prominence = values[top] - values[saddle]
-        if prominence < max(0.12 * values[top], SMALLEST_PEAK):
+        if prominence < max(0.12 * values[top], SMALLEST_PEAK, RIPPLE * min(values.max(), 1.0)):
             continue
         left, right = (int(way[values[way] <= values[top] - prominence / 2][0]) for way in slopes)
         clear = prominence > 4 * np.hypot(errors[top], errors[saddle])
