@@ -31,7 +31,7 @@ TABLES = [
     ("Features of cells of up to 56 atoms", "features", ["icet"], (None, 2)),
 ]
 TIME_LIMIT = 900  # seconds for one case, set-up and compiling included
-SKIPPED = {("smol", "B:1000"), ("smol", "B:8000"), ("smol", "B:committee")}  # its orbit search takes too long
+SKIPPED = {("smol", "B:1000"), ("smol", "B:8000"), ("smol", "B:committee")}  # its set-up is slow there
 
 
 def interpreter(code):

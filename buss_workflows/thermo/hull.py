@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 
 ON_HULL = 1e-7  # eV per atom
+QHULL = "Qx Q12"  # merge the many coplanar facets of a composition range
 
 
 class Hull:
@@ -13,7 +14,8 @@ class Hull:
     def __init__(self, compositions: ArrayLike, energies: ArrayLike) -> None:
         self.energies = np.asarray(energies, float)
         rows = np.asarray(compositions, float).reshape(len(self.energies), -1)
-        distinct, group = np.unique(rows.round(9), axis=0, return_inverse=True)
+        _, first, group = np.unique(rows.round(9), axis=0, return_index=True, return_inverse=True)
+        distinct = rows[first]  # not rounded: Qhull copes with points that are coplanar, but not nearly so
         lowest = np.full(len(distinct), np.inf)
         np.minimum.at(lowest, group.ravel(), self.energies)
         self.centre = distinct.mean(axis=0)
@@ -31,7 +33,8 @@ class Hull:
         scale = max(np.ptp(heights), 1e-6)
         # A lid above the centre gives the hull a volume, however few or flat the points are.
         lid = [*np.zeros(len(self.axes)), heights.max() / scale + 1]
-        facets = ConvexHull(np.vstack([np.column_stack([self._points, heights / scale]), lid])).equations
+        points = np.vstack([np.column_stack([self._points, heights / scale]), lid])
+        facets = ConvexHull(points, qhull_options=QHULL).equations
         lower = np.unique(facets[facets[:, -2] < -1e-5].round(12), axis=0)
         return tilt - scale * np.delete(lower, -2, axis=1) / lower[:, [-2]]
 
@@ -57,7 +60,7 @@ class Hull:
         if len(self.axes) < 2:
             corners = np.array([self._points.sum(axis=1).argmin(), self._points.sum(axis=1).argmax()])
         else:
-            corners = ConvexHull(self._points).vertices
+            corners = ConvexHull(self._points, qhull_options=QHULL).vertices
         return self.energies - self._on(self._fit(corners), self.coordinates)
 
     @property

@@ -21,6 +21,16 @@ def test_the_hull_matches_linear_programming(seed, species, count):
     assert lower_hull(compositions, energies) == pytest.approx(energies - floors, abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_hull_of_a_thousand_compositions_of_five_species(seed):
+    rng = np.random.default_rng(seed)
+    counts = np.array([rng.multinomial(rng.integers(1, 33), rng.dirichlet([0.6] * 5)) for _ in range(1200)])
+    compositions = counts / counts.sum(axis=1, keepdims=True)
+    energies = rng.normal(0, 0.002, 1200) - 0.05 * (1 - (compositions**2).sum(axis=1))
+    floors = [linprog(energies, A_eq=compositions.T, b_eq=row).fun for row in compositions[:15]]
+    assert lower_hull(compositions, energies)[:15] == pytest.approx(energies[:15] - floors, abs=1e-6)
+
+
 def test_hulls_of_two_points_one_composition_and_a_line():
     assert lower_hull([0, 1], [-3, -4]).tolist() == [0, 0]
     assert lower_hull([0.5, 0.5], [-3, -4]).tolist() == [1, 0]
