@@ -89,7 +89,7 @@ def find_peaks(points: list[Point], sites: int) -> list[Span]:
         prominence = values[top] - values[saddle]
         if prominence < max(0.12 * values[top], SMALLEST_PEAK, RIPPLE * min(values.max(), 1.0)):
             continue
-        left, right = (int(way[values[way] <= values[top] - prominence / 2][0]) for way in slopes)
+        left, right = (_foot(points, top, way, values[way] <= values[top] - prominence / 2) for way in slopes)
         clear = prominence > 4 * np.hypot(errors[top], errors[saddle])
         near = [
             p for p in peaks if abs(np.log(points[p.tops[0]].temperature / points[top].temperature)) < NEARBY
@@ -104,6 +104,13 @@ def find_peaks(points: list[Point], sites: int) -> list[Span]:
         elif clear:
             peaks.append(Span([top], left, right))
     return peaks
+
+
+def _foot(points: list[Point], top: int, way: np.ndarray, low: np.ndarray) -> int:
+    """The first low point along one side of a peak. Near the top, a poorly sampled dip does not count."""
+    gaps = np.abs(np.log([points[k].temperature / points[top].temperature for k in way]))
+    sure = low & ((gaps > NEARBY) | np.array([resolved(points[k]) for k in way]))
+    return int(way[sure][0] if sure.any() else way[low][-1])
 
 
 def _secant(cold: Point, hot: Point, sites: int) -> tuple[float, float]:
