@@ -53,11 +53,3 @@ def judge_own_run(output: VaspOutput, settings: RelaxSettings) -> Relaxation:
     if result.converged and (strain := cell_change(output)) > STALE_STRAIN:
         result.converged, result.reason = False, f"the cell changed by {strain:.1%}, so the basis is stale"
     return result
-
-
-def judge_vasp_run(folder: str | Path, settings: RelaxSettings) -> Relaxation:
-    """Judge one of a campaign's runs. Raises InputError if its vasprun.xml is missing or cut short."""
-    try:
-        return judge_own_run(read_folder(folder), settings)
-    except InputError as error:
-        raise InputError(f"{folder}: {error}.") from error

@@ -35,8 +35,7 @@ def choose_cutoffs(
 
     Starting from nearest pairs, it takes the most useful of the next two lengths of each order, until none helps.
     """
-    from rich.console import Console
-    from rich.progress import Progress
+    from buss_workflows.progress import progress_bar
 
     rows, targets = labelled_rows(ClusterSpace(lattice, []), structures, energies)
     sample = np.random.default_rng(seed).permutation(len(targets))[:MOST_STRUCTURES]
@@ -51,7 +50,7 @@ def choose_cutoffs(
         )
         return [float(length) for length in lengths[::-1] if length]
 
-    with Progress(console=Console(stderr=True), disable=not progress, transient=True) as bar:
+    with progress_bar(progress) as bar:
         task = bar.add_task("Choosing cutoffs", total=None)
 
         def score(rungs: tuple[int, ...]) -> float:

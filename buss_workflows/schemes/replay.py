@@ -75,8 +75,7 @@ def replay(
 
     A structure that is given twice counts once, with its lowest energy, so it cannot be on both sides.
     """
-    from rich.console import Console
-    from rich.progress import Progress
+    from buss_workflows.progress import progress_bar
 
     settings = settings or SelectionSettings()
     names = [resolve_scheme(scheme) for scheme in dict.fromkeys(schemes)]
@@ -114,7 +113,7 @@ def replay(
             advance()
         return scores
 
-    with Progress(console=Console(stderr=True), disable=not progress, transient=True) as bar:
+    with progress_bar(progress) as bar:
         task = bar.add_task("Replaying", total=len(names) * seeds * len(sizes))
         runs = np.array(
             [[run(name, seed, lambda: bar.advance(task)) for seed in range(seeds)] for name in names]

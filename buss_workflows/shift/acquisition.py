@@ -10,12 +10,12 @@ import pandas as pd
 from buss_workflows.errors import InputError
 from buss_workflows.learning.disagreement import disagreement
 from buss_workflows.learning.pool_choice import most_representative
+from buss_workflows.progress import stages
 from buss_workflows.shift.committee import Votes
 from buss_workflows.shift.feature_map import map_features
 from buss_workflows.shift.own_models import columns_of, committee_votes, named
 from buss_workflows.shift.problem import Problem, pose
 from buss_workflows.shift.risk import Risk, assess, feature_importance
-from buss_workflows.shift.stages import stages
 
 STRATEGIES = ("default", "qbc", "umap", "umap+qbc", "random")
 SPOKESMEN = 2  # a forest averages over several rows, so a candidate's second-nearest label still counts

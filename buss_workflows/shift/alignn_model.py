@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from buss_workflows.errors import InputError
+from buss_workflows.progress import tracked
 from buss_workflows.shift.extras import require
-from buss_workflows.shift.stages import tracked
 
 # The model's name in config.json: its module in alignn.models, and its class. The last three need dgl.
 _MODELS = {

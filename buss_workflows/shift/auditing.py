@@ -9,6 +9,7 @@ import pandas as pd
 from ase.data import chemical_symbols
 
 from buss_workflows.learning.disagreement import disagreement, pairwise_gaps
+from buss_workflows.progress import stages
 from buss_workflows.shift.acquisition import identities, risk_of
 from buss_workflows.shift.committee import FOREST, Votes
 from buss_workflows.shift.coverage import count_by, describe_clusters
@@ -18,7 +19,6 @@ from buss_workflows.shift.features import space_groups
 from buss_workflows.shift.own_models import columns_of, committee_votes, named
 from buss_workflows.shift.problem import Problem, Side, pose
 from buss_workflows.shift.reasons import explain, levels
-from buss_workflows.shift.stages import stages
 from buss_workflows.shift.two_sample import ALARM, shift_p_value
 from buss_workflows.shift.validation import INTERVAL, RANDOM, cross_validate, score_models
 

@@ -11,6 +11,7 @@ from joblib import Parallel, delayed
 
 from buss_workflows.cores import available_cores
 from buss_workflows.errors import InputError
+from buss_workflows.progress import tracked
 from buss_workflows.shift.descriptors import (
     COMPOSITIONAL,
     DESCRIPTORS,
@@ -20,7 +21,6 @@ from buss_workflows.shift.descriptors import (
 from buss_workflows.shift.elements import element_data
 from buss_workflows.shift.materials import Materials, as_materials, parse_formula
 from buss_workflows.shift.pruning import uncorrelated
-from buss_workflows.shift.stages import tracked
 from buss_workflows.shift.tables import find_column, is_numeric, numbers
 
 SYMMETRY_TOLERANCE = 0.1  # Å, as in the Materials Project

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from buss_workflows.errors import InputError
+from buss_workflows.progress import stages
 from buss_workflows.shift.acquisition import (
     STRATEGIES,
     check_strategy,
@@ -18,7 +19,6 @@ from buss_workflows.shift.acquisition import (
 from buss_workflows.shift.forest import random_forest
 from buss_workflows.shift.own_models import committee_votes
 from buss_workflows.shift.problem import Problem, pose
-from buss_workflows.shift.stages import stages
 
 ORACLE = "oracle"  # picks the largest true errors, which no real strategy can see
 CURVES = (*STRATEGIES, ORACLE)

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from buss_workflows.clusters import ClusterExpansion
 from buss_workflows.cores import available_cores
 from buss_workflows.errors import InputError
 from buss_workflows.lattice import Configuration, Domain, Lattice, Supercell
 from buss_workflows.lattice.enumeration import count_arrangements, distinct_occupations
+from buss_workflows.progress import tracked
 from buss_workflows.thermo.annealing import annealed
 from buss_workflows.thermo.hull import Hull
 
@@ -96,18 +95,13 @@ def ground_states(
     shapes = [
         cell for n in range(1, limit + 1) if len(domain.compositions(n)) for cell in domain.supercells(n)
     ]
-    found, rng, console = _Lowest(), np.random.default_rng(seed), Console(stderr=True)
-    progress = progress and console.is_terminal
+    found, rng, rounds = _Lowest(), np.random.default_rng(seed), ROUNDS if larger else 0
     with ThreadPoolExecutor(available_cores()) as pool:
         results = pool.map(lambda cell: list(_best_of(model, domain, cell)), shapes)
-        for best in track(
-            results, "Enumerating", len(shapes), console=console, disable=not progress, transient=True
-        ):
+        for best in tracked(results, "Enumerating", len(shapes), progress):
             for configuration, energies in best:
                 found.add(configuration, energies)
-        for _ in track(
-            range(ROUNDS if larger else 0), "Annealing", console=console, disable=not progress, transient=True
-        ):
+        for _ in tracked(range(rounds), "Annealing", rounds, progress):
             jobs = list(_anneal_jobs(domain, larger, found, max(1, anneals // ROUNDS), rng))
             for lowest in pool.map(lambda job: annealed(model, job[0], SWEEPS, *job[1:]), jobs):
                 if domain.allows(lowest):

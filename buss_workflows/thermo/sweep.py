@@ -7,8 +7,6 @@ from itertools import count, pairwise
 import numpy as np
 from ase import Atoms
 from ase.units import kB
-from rich.console import Console
-from rich.progress import Progress
 
 from buss_workflows.clusters import ClusterExpansion
 from buss_workflows.cores import available_cores
@@ -16,6 +14,7 @@ from buss_workflows.errors import InputError
 from buss_workflows.lattice import Configuration
 from buss_workflows.montecarlo import MonteCarlo
 from buss_workflows.montecarlo.sampler import chemical_terms
+from buss_workflows.progress import progress_bar
 from buss_workflows.thermo import free_energy
 from buss_workflows.thermo.annealing import DISORDERED, annealed, temperature_scale
 from buss_workflows.thermo.measure import Point, Recorder
@@ -66,8 +65,7 @@ def thermodynamics(
         raise InputError("A run needs at least 20 sweeps and one shell.")
     start = model.space.lattice.locate(atoms)
     pool = ThreadPoolExecutor(workers or available_cores())
-    console = Console(stderr=True)
-    with Progress(console=console, disable=not (progress and console.is_terminal), transient=True) as bar:
+    with progress_bar(bool(progress)) as bar:
         task = bar.add_task(progress if isinstance(progress, str) else "Sampling", total=len(given))
         run = _Sweep(
             model, start, seed, chemical_potentials, sweeps, shells, pool, lambda n: bar.advance(task, n)

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from buss_workflows.clusters import ClusterExpansion
 from buss_workflows.lattice import Configuration
 from buss_workflows.montecarlo import MonteCarlo
+from buss_workflows.progress import tracked
 
 TEMPERATURES = 20
 SWEEPS = 100  # at each of them
@@ -19,7 +18,7 @@ def visited_states(
 ) -> tuple[list[dict[str, Any]], np.ndarray]:
     """A short run of each job of `plan_study`: a record of each state, and its correlation functions."""
     records, features = [], []
-    for job in track(jobs, "Sampling", console=Console(stderr=True), transient=True, disable=not progress):
+    for job in tracked(jobs, "Sampling", len(jobs), progress):
         if job["method"] == "heating" and not job["ordered"]:
             continue  # it would start where cooling ends
         start = Configuration.from_dict(model.space.lattice, job["cell"])

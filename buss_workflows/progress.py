@@ -13,6 +13,10 @@ def _display(shown: bool) -> dict[str, Any]:
     return {"console": console, "transient": True, "disable": not (shown and console.is_terminal)}
 
 
+def progress_bar(shown: bool) -> Progress:
+    return Progress(**_display(shown))
+
+
 def tracked(items: Iterable[Any], label: str, total: int, shown: bool) -> Iterable[Any]:
     return track(items, label, total, **_display(shown))
 
